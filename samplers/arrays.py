@@ -1,0 +1,12 @@
+"""Array types. The annotated ones also tell `Struct` how to lay a field out."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Vector = Annotated[Array, np.float64, 1]
+Matrix = Annotated[Array, np.float64, 2]
+Matrices = Annotated[Array, np.float64, 3]
+Indices = Annotated[Array, np.int64, 1]

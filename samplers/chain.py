@@ -1,0 +1,182 @@
+"""A chain in one phase, as a pure function: (snapshot, n) -> (n rows, snapshot)."""
+
+import numpy as np
+
+from samplers.arrays import Array, Vector
+from samplers.density import Density
+from samplers.errors import RunError
+from samplers.kernels import sweep
+from samplers.kernels.sweep import STATISTICS, Ladder, Stage, Step, Sweeps
+from samplers.kernels.target import Point
+from samplers.moves import Block
+from samplers.phase import Phase, Rows, Snapshot, generator_for
+from samplers.preflight import same_to_rounding
+from samplers.program import Program
+from samplers.schedule import Planned
+from samplers.steps import fixed_step
+from samplers.tuning.families import Slicing, Tuning
+
+POINT_NUMBERS = ("log_jacobian", "log_prior", "log_likelihood", "log_reference", "has_gradient")
+
+
+def step_label(program: Program, planned: Planned, name: str) -> str:
+    """A tuned step's name, with its parameters unless it is the only move."""
+    alone = len(program.schedule.moves) == 1
+    return name if alone else name + planned.label[planned.label.index("(") :]
+
+
+class Chain:
+    def __init__(
+        self, program: Program, phase: Phase, seed: int, number: int, snapshot: Snapshot | None = None
+    ) -> None:
+        self.phase, self.rows = phase, 0
+        self.rng = generator_for(seed, number, phase.index)
+        self.density = Density(program, self.rng)
+        self.steps: dict[str, Step] = {}
+        stages = self._stages(program.schedule.stages, phase.tunings, self.steps)
+        if phase.kind == "sampling":
+            for step in self.steps.values():
+                step.wanted_acceptance = 0.0
+        self.ladder = self._ladder()
+        self.points = [self.density.target.current, *self.ladder.points]
+        empty = np.zeros((0, 0))
+        self.sweeps = Sweeps(
+            stages=stages,
+            steps=list(self.steps.values()),
+            ladder=self.ladder,
+            thin=phase.thin,
+            **dict.fromkeys(self._widths(), empty),
+        )
+        with np.errstate(all="ignore"):
+            if snapshot:
+                self._restore(snapshot)
+            else:
+                self._start(number)
+        self.density.target.evaluations = 0
+        self.density.target.floor = phase.floor
+
+    def _stages(
+        self, schedule: list[list[Planned]], tunings: list[Tuning], labelled: dict[str, Step]
+    ) -> list[Stage]:
+        stages, remaining = [], iter(tunings)
+        for alternatives in schedule:
+            steps: dict[str, Step] = {}
+            for planned in alternatives:
+                if isinstance(planned.move, Block):
+                    for name, step in next(remaining).steps(self.density).items():
+                        steps[step_label(self.density.program, planned, name)] = step
+                else:
+                    steps[planned.label] = fixed_step(self.density, planned)
+            for step in steps.values():
+                step.share /= len(alternatives)
+            stages.append(Stage(steps=list(steps.values())))
+            labelled |= steps
+        return stages
+
+    def _ladder(self) -> Ladder:
+        tempering = self.phase.tempering
+        if not tempering:
+            return Ladder(powers=np.zeros(0), points=[], stages=[], from_reference=np.zeros(0))
+        target, rungs = self.density.target, tempering.powers.size
+        target.reference_mean = tempering.reference_mean
+        target.reference_scale = tempering.reference_scale
+        return Ladder(
+            powers=tempering.powers,
+            points=[self.density.new_point() for _ in range(rungs)],
+            stages=self.hot_stages(),
+            from_reference=np.zeros(rungs),
+        )
+
+    def hot_stages(self) -> list[Stage]:
+        """Moves that are right at any temperature: no Gibbs draws, and slices for every block."""
+        program = self.density.program
+        blocks = [p.move for s in program.schedule.hot_stages for p in s if isinstance(p.move, Block)]
+        tunings: list[Tuning] = []
+        for block in blocks:
+            coordinates = program.layout.coordinates(list(block.updates))
+            scale = np.full(coordinates.size, 0.4)
+            tunings.append(Slicing(coordinates=coordinates, scale=scale, factor=np.zeros((0, 0))))
+        return self._stages(program.schedule.hot_stages, tunings, {})
+
+    def _start(self, number: int) -> None:
+        if self.phase.tempering:
+            for point, position in zip(self.points[1:], self.phase.tempering.starts[number], strict=True):
+                self.density.at(position, point)
+        self._reproduce(self.phase.starts[number], self.phase.start_densities[number])
+
+    def _reproduce(self, position: Vector, stored: float) -> None:
+        found = self.density.at(position)
+        if not same_to_rounding(found, stored):
+            point = self.density.program.layout.describe(self.density.target.current.values)
+            raise RunError(f"The log-density at {point} was {stored} and is now {found}.")
+
+    def _widths(self) -> dict[str, int]:
+        layout, phase = self.density.program.layout, self.phase
+        learns = phase.kind == "warmup" and any(tuning.uses_gradient for tuning in phase.tunings)
+        return {
+            "values": layout.size,
+            "statistics": len(STATISTICS),
+            "acceptances": len(self.steps),
+            "positions": layout.dimension,
+            "gradients": layout.dimension if learns else 0,
+            "tilts": phase.tempering.powers.size + 2 if phase.tempering else 0,
+        }
+
+    def advance(self, count: int) -> Rows:
+        rows = {name: np.zeros((count, width)) for name, width in self._widths().items()}
+        for name, array in rows.items():
+            setattr(self.sweeps, name, array)
+        with np.errstate(all="ignore"):
+            sweep.run(self.density.target, self.sweeps)
+            self.density.raise_fault()
+            rows["values"] = self.density.stored_row_values(rows["values"])
+        self.rows += count
+        if self.phase.kind == "sampling":
+            positions = rows.pop("positions")
+            if self.phase.modes:
+                rows["mode"] = self.phase.modes.nearest(positions)[:, None].astype(float)
+        return rows
+
+    def snapshot(self) -> Snapshot:
+        state = self.rng.bit_generator.state
+        words = [*divmod(state["state"]["state"], 2**64), state["has_uint32"], state["uinteger"]]
+        return Snapshot(
+            rows=self.rows,
+            generator=np.array(words, dtype=np.uint64),
+            points=np.array([_packed(point) for point in self.points]),
+            positions=np.array([point.position for point in self.points]),
+            adaptation={
+                label: (step.step_size, step.adaptations, step.mean_log_step_size)
+                for label, step in self.steps.items()
+            },
+            counters=[self.ladder.sweeps, *self.ladder.from_reference.tolist()],
+            log_weight=self.density.target.log_weight,
+        )
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        self._reproduce(snapshot.positions[0], log_density_of(snapshot))
+        self.rows = snapshot.rows
+        state, (high, low, has_half, half) = self.rng.bit_generator.state, snapshot.generator.tolist()
+        state["state"]["state"] = high * 2**64 + low
+        self.rng.bit_generator.state = {**state, "has_uint32": has_half, "uinteger": half}
+        for point, position, packed in zip(self.points, snapshot.positions, snapshot.points, strict=True):
+            point.position[:], point.has_density = position, True
+            numbers, point.values[:], point.gradient[:] = np.split(
+                packed, [len(POINT_NUMBERS), len(POINT_NUMBERS) + point.values.size]
+            )
+            for name, number in zip(POINT_NUMBERS, numbers, strict=True):
+                setattr(point, name, number)
+        for label, step in self.steps.items():
+            step.step_size, step.adaptations, step.mean_log_step_size = snapshot.adaptation[label]
+        self.ladder.sweeps, *self.ladder.from_reference[:] = snapshot.counters
+        self.density.target.log_weight = snapshot.log_weight
+
+
+def _packed(point: Point) -> Array:
+    numbers = [getattr(point, name) for name in POINT_NUMBERS]
+    return np.concatenate([numbers, point.values, point.gradient * point.has_gradient])
+
+
+def log_density_of(snapshot: Snapshot) -> float:
+    log_jacobian, log_prior, log_likelihood = snapshot.points[0, :3]
+    return float(log_prior + log_likelihood + log_jacobian)

@@ -1,0 +1,157 @@
+"""A program's compiled target as Python sees it: evaluate it, and turn its faults into errors."""
+
+import ctypes
+from collections.abc import Callable
+
+import numpy as np
+
+from samplers.arrays import Matrix, Vector
+from samplers.errors import RunError, users_traceback
+from samplers.glue import UserFunction
+from samplers.kernels import target as kernel
+from samplers.kernels.target import Point, Routine, Target, new_point
+from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame, put
+from samplers.program import Program
+
+Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)
+DOMAIN_ERRORS = (ArithmeticError, ValueError)  # LinAlgError is a ValueError
+FAULTS = {
+    kernel.INFINITE: "The density is +inf at {point}. A density must be finite or -inf.",
+    kernel.CUT: "The density is undefined (NaN or an arithmetic error) at {point}, right beside "
+    "the posterior's mass, which rejecting such points would cut off. Repair it there, or "
+    "return -inf if the point is truly impossible.",
+    kernel.WRONG_SIZE: "`{role}` returned {count} numbers, which doesn't fit what it updates, at "
+    "{point}.",
+    kernel.IMPOSSIBLE_DRAW: "A Gibbs draw left the parameters' support or went where the density "
+    "is zero, from or to {point}. `mcmc check` compares each conditional with the density.",
+}
+
+
+class Halted(Exception):
+    """The chain was told to stop in the middle of a step."""
+
+
+class Density:
+    def __init__(self, program: Program, rng: np.random.Generator) -> None:
+        self.program, layout = program, program.layout
+        self.last_error: BaseException | None = None
+        self._callbacks: list[object] = []
+        derived = sum(variable.size for variable in program.derived)
+        self.frame = Frame(
+            values=np.zeros(layout.size),
+            supplied=np.zeros(2 * len(layout.slots)),
+            results=np.zeros(2 * layout.size + derived + 1),
+            data=Addresses(arrays=np.zeros(0)),
+            rng=rng,
+        )
+        self.routines = {
+            role: self._routine(number, function)
+            for number, (role, function) in enumerate(program.functions.items())
+        }
+        absent = Routine(fast=0, python=0, data=self.frame.data, number=-1)
+        self.target = Target(
+            spans=layout.spans(),
+            frame=self.frame,
+            rng=rng,
+            prior=self.routines[program.density.role],
+            likelihood=self.routines.get("log_likelihood", absent),
+            gradient=self.routines.get("gradient", absent),
+            current=self.new_point(),
+            proposal=self.new_point(),
+            probe=self.new_point(),
+            reference_mean=np.zeros(0),
+            reference_scale=np.zeros(0),
+            evaluator=kernel.evaluator.address,
+        )
+
+    def new_point(self) -> Point:
+        return new_point(self.program.layout.dimension, self.program.layout.size)
+
+    def _routine(self, number: int, function: UserFunction) -> Routine:
+        callback = Callback(self._guarded(function.python))
+        self._callbacks.append(callback)
+        python = ctypes.cast(callback, ctypes.c_void_p).value or 0
+        data = Addresses(arrays=np.array([array.ctypes.data for array in function.arrays]))
+        return Routine(fast=function.address or python, python=python, data=data, number=number)
+
+    def _guarded(self, function: Callable[..., object]) -> Callable[[int], float]:
+        frame = self.frame
+        values, supplied, results, rng = frame.values, frame.supplied, frame.results, frame.rng
+
+        def callback(_frame: int) -> float:
+            try:
+                frame.count = put(results, 0, function(values, supplied, rng))
+            except BaseException as error:  # nothing may cross into C
+                self.last_error = error
+                frame.count = UNDEFINED if isinstance(error, DOMAIN_ERRORS) else FAILED
+            return 0.0
+
+        return callback
+
+    def at(self, position: Vector, point: Point | None = None, *, gradient: bool = False) -> float:
+        """The log-density, with the details left in `point`: by default, the current one."""
+        point = point or self.target.current
+        point.position[:] = position
+        value = kernel.evaluator(self.target, point, gradient)
+        self.raise_fault()
+        return value
+
+    def position_of(self, values: Vector) -> Vector | None:
+        """None where the values are outside their support."""
+        probe = self.target.probe
+        probe.values[:], probe.position[:] = values, 0.0
+        return probe.position.copy() if kernel.locate(self.target, probe) else None
+
+    def values_of(self, position: Vector) -> Vector:
+        probe = self.target.probe
+        probe.position[:] = position
+        kernel.place(self.target, probe)
+        return probe.values.copy()
+
+    def results(self, role: str, values: Vector, *, in_python: bool = False) -> Vector | None:
+        """What one function gives at these values, flattened; None if it is undefined there."""
+        frame, routine = self.frame, self.routines[role]
+        frame.values[:], frame.data, frame.count = values, routine.data, RAISED
+        if not in_python:
+            Callback(routine.fast)(frame.address)
+        if frame.count == RAISED:
+            Callback(routine.python)(frame.address)
+        if frame.count == FAILED:
+            raise self.exception(role)
+        return None if frame.count < 0 else frame.results[: frame.count].copy()
+
+    def stored_row_values(self, values: Matrix) -> Matrix:
+        """The parameters and derived quantities of these draws."""
+        derived = np.full((len(values), sum(v.size for v in self.program.derived)), np.nan)
+        if derived.size:
+            moved = np.ones(len(values), dtype=bool)
+            moved[1:] = np.any(values[1:] != values[:-1], axis=1)
+            for row in np.flatnonzero(moved):
+                results = self.results("derived", values[row])
+                if results is None:
+                    raise self.exception("derived")
+                derived[row] = results
+            derived = derived[np.flatnonzero(moved)[np.cumsum(moved) - 1]]
+        return np.hstack([self.program.stored_values(values), derived])
+
+    def halt(self) -> None:
+        self.target.fault = kernel.HALTED
+
+    def raise_fault(self) -> None:
+        fault = self.target.fault
+        if not fault:
+            return
+        if fault == kernel.HALTED:
+            raise Halted
+        role = list(self.routines)[self.target.last_routine]
+        if fault == kernel.EXCEPTION:
+            raise self.exception(role)
+        point = self.program.layout.describe(self.frame.values)
+        raise RunError(FAULTS[fault].format(point=point, role=role, count=self.frame.count))
+
+    def exception(self, role: str) -> BaseException:
+        error = self.last_error or KeyboardInterrupt()
+        if isinstance(error, KeyboardInterrupt):
+            return error
+        point = self.program.layout.describe(self.frame.values)
+        return RunError(f"`{role}` failed at {point}:\n{users_traceback(error)}")

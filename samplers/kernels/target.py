@@ -1,0 +1,224 @@
+"""The distribution that kernels sample, and the only place where the density is called.
+
+Its log-density is a weighted sum of terms, so that tempering and annealing only change weights.
+"""
+
+import math
+
+import numpy as np
+
+from samplers.arrays import Vector
+from samplers.kernels.transforms import INTEGER, Span, constrain, pull_back, unconstrain
+from samplers.native import Address, Struct, call, compiled, entry
+from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame
+
+# Why a chain cannot go on. Once one is set, every evaluation gives -inf at once.
+HALTED, EXCEPTION, INFINITE, CUT, WRONG_SIZE, IMPOSSIBLE_DRAW = range(1, 7)
+BISECTIONS = 40
+
+
+class Routine(Struct):
+    """A user's function: compiled, and in Python for the calls on which the compiled one raises."""
+
+    fast: Address
+    python: Address
+    data: Addresses
+    number: int
+
+
+class Point(Struct):
+    position: Vector
+    values: Vector
+    gradient: Vector
+    log_jacobian: float = 0.0
+    log_prior: float = 0.0  # the whole density where the model does not split it
+    log_likelihood: float = 0.0
+    log_reference: float = 0.0
+    has_density: bool = False
+    has_gradient: bool = False
+
+
+class Target(Struct):
+    spans: list[Span]
+    frame: Frame
+    rng: np.random.Generator
+    prior: Routine
+    likelihood: Routine  # its addresses are 0 where the model has none
+    gradient: Routine
+    current: Point
+    proposal: Point
+    probe: Point
+    reference_mean: Vector  # of the normal that tempering starts from; empty if that is the prior
+    reference_scale: Vector
+    evaluator: Address
+    prior_weight: float = 1.0
+    likelihood_weight: float = 1.0
+    reference_weight: float = 0.0
+    floor: float = math.inf  # an undefined region may only border densities below this
+    evaluations: int = 0
+    undefined: int = 0
+    divergences: int = 0
+    log_weight: float = 0.0  # the density over the fitted proposal's, at the current point
+    fault: int = 0
+    last_routine: int = 0
+
+
+def new_point(dimension: int, size: int) -> Point:
+    return Point(position=np.zeros(dimension), values=np.zeros(size), gradient=np.zeros(dimension))
+
+
+@compiled
+def copy(source: Vector, destination: Vector) -> None:
+    for i in range(source.size):
+        destination[i] = source[i]
+
+
+@compiled
+def copy_point(source: Point, destination: Point) -> None:
+    copy(source.position, destination.position)
+    copy(source.values, destination.values)
+    if source.has_gradient:
+        copy(source.gradient, destination.gradient)
+    destination.log_jacobian, destination.log_prior = source.log_jacobian, source.log_prior
+    destination.log_likelihood = source.log_likelihood
+    destination.log_reference = source.log_reference
+    destination.has_density, destination.has_gradient = source.has_density, source.has_gradient
+
+
+@compiled
+def log_density(target: Target, point: Point) -> float:
+    """Of the position, under the present weights."""
+    if not point.log_prior + point.log_likelihood > -math.inf:
+        return -math.inf
+    own = target.prior_weight * point.log_prior + target.likelihood_weight * point.log_likelihood
+    return (
+        own
+        + (1 - target.reference_weight) * point.log_jacobian
+        + target.reference_weight * point.log_reference
+    )
+
+
+@compiled
+def invoke(target: Target, routine: Routine, values: Vector) -> int:
+    """Call a user's function. Returns how many results it left in the frame, or a negative code."""
+    frame = target.frame
+    if target.fault:
+        return FAILED
+    copy(values, frame.values)
+    target.last_routine = routine.number
+    frame.data, frame.count = routine.data, RAISED
+    call(routine.fast, frame)
+    if frame.count == RAISED:
+        call(routine.python, frame)
+    if frame.count < 0 and frame.count != UNDEFINED:
+        target.fault = EXCEPTION
+    return frame.count
+
+
+@compiled
+def _term(target: Target, routine: Routine, point: Point) -> float:
+    count = invoke(target, routine, point.values)
+    if count < 0:
+        return math.nan if count == UNDEFINED else -math.inf
+    value: float = target.frame.results[0]
+    if value == math.inf:
+        target.fault = INFINITE
+        return -math.inf
+    return value
+
+
+@compiled
+def _compute(target: Target, point: Point, with_gradient: bool) -> float:
+    """Fill in the point's terms, and return their sum: NaN where the density is undefined."""
+    point.log_jacobian = constrain(target.spans, point.position, point.values)
+    point.log_prior, point.log_likelihood, point.log_reference = -math.inf, 0.0, 0.0
+    point.has_density, point.has_gradient = True, with_gradient
+    if point.log_jacobian == -math.inf:
+        return -math.inf
+    target.evaluations += 1
+    point.log_prior = _term(target, target.gradient if with_gradient else target.prior, point)
+    if point.log_prior > -math.inf:
+        if with_gradient:
+            pull_back(target.spans, point.values, target.frame.results[1:], point.gradient)
+        elif target.likelihood.fast:
+            point.log_likelihood = _term(target, target.likelihood, point)
+    for i in range(target.reference_mean.size):
+        scale = target.reference_scale[i]
+        deviation = (point.position[i] - target.reference_mean[i]) / scale
+        point.log_reference -= 0.5 * deviation**2 + math.log(scale * math.sqrt(2 * math.pi))
+    return point.log_prior + point.log_likelihood
+
+
+@compiled
+def _borders_the_mass(target: Target, point: Point) -> bool:
+    """Bisect from an undefined point toward the current one: is the density at the edge high?"""
+    probe, inside, outside = target.probe, 0.0, 1.0
+    for _ in range(BISECTIONS):
+        middle = (inside + outside) / 2
+        for i in range(probe.position.size):
+            start = target.current.position[i]
+            probe.position[i] = start + middle * (point.position[i] - start)
+        for span in target.spans:
+            if span.kind == INTEGER:
+                for i in range(span.position_start, span.position_start + span.capacity):
+                    probe.position[i] = math.floor(probe.position[i] + 0.5)
+        total = _compute(target, probe, False)
+        if math.isnan(total):
+            outside = middle
+        elif total + probe.log_jacobian < target.floor:
+            return False
+        else:
+            inside = middle
+    copy(point.values, target.frame.values)
+    return True
+
+
+@entry
+def evaluator(target: Target, point: Point, with_gradient: int) -> float:
+    if math.isnan(_compute(target, point, with_gradient != 0)):
+        target.undefined += 1
+        if target.floor < math.inf and _borders_the_mass(target, point):
+            target.fault = CUT
+    return log_density(target, point)
+
+
+@compiled
+def evaluate(target: Target, point: Point, with_gradient: bool) -> float:
+    """The log-density at `point.position`; -inf where it is undefined."""
+    return call(target.evaluator, target, point, int(with_gradient))
+
+
+@compiled
+def current_density(target: Target) -> float:
+    """The cached log-density, computed afresh if a Gibbs draw has moved the point."""
+    if not target.current.has_density:
+        evaluate(target, target.current, False)
+        if log_density(target, target.current) == -math.inf and not target.fault:
+            target.fault = IMPOSSIBLE_DRAW
+    return log_density(target, target.current)
+
+
+@compiled
+def metropolis_test(target: Target, log_ratio: float) -> float:
+    """Move to the proposal with probability min(1, ratio), and return that probability."""
+    if not log_ratio > -math.inf:
+        return 0.0
+    probability = math.exp(log_ratio) if log_ratio < 0 else 1.0
+    if target.rng.random() < probability:
+        copy_point(target.proposal, target.current)
+    return probability
+
+
+@entry
+def locate(target: Target, point: Point) -> float:
+    """Set the position from the values. Returns 0 if they are outside the support."""
+    for span in target.spans:
+        if not unconstrain(span, point.values, point.position):
+            return 0.0
+    return 1.0
+
+
+@entry
+def place(target: Target, point: Point) -> float:
+    """Set the values from the position."""
+    return constrain(target.spans, point.position, point.values)

@@ -1,0 +1,143 @@
+"""Between the unconstrained position that kernels move and the natural values that users see."""
+
+import math
+
+from samplers.arrays import Vector
+from samplers.native import Struct, compiled
+
+BOUNDED, INTEGER, ORDERED, SIMPLEX = range(4)
+TINY = 5e-324
+
+
+class Span(Struct):
+    """Where one parameter lies in the two flat vectors."""
+
+    kind: int
+    position_start: int
+    value_start: int
+    capacity: int  # values; a simplex has one coordinate fewer
+    count_at: int  # the value that holds its present length, or -1
+    low: Vector
+    high: Vector
+
+
+@compiled
+def length(span: Span, values: Vector) -> int:
+    return span.capacity if span.count_at < 0 else int(values[span.count_at])
+
+
+@compiled
+def constrain(spans: list[Span], position: Vector, values: Vector) -> float:
+    """Fill `values`, and return the log Jacobian: -inf where a value rounds onto its bound."""
+    log_jacobian = 0.0
+    for span in spans:
+        free, natural = position[span.position_start :], values[span.value_start :]
+        size = length(span, values)
+        if span.kind == SIMPLEX:
+            log_jacobian += _constrain_simplex(free, natural, size)
+        for i in range(size):
+            low, high = span.low[i], span.high[i]
+            if span.kind == INTEGER:
+                natural[i] = free[i]
+                if not low <= free[i] <= high:
+                    return -math.inf
+            elif span.kind != SIMPLEX:
+                if span.kind == ORDERED and i > 0:
+                    low = natural[i - 1]
+                natural[i], log_slope = _constrain_one(free[i], low, high)
+                if not low < natural[i] < high:
+                    return -math.inf
+                log_jacobian += log_slope
+        for i in range(size, span.capacity):
+            natural[i] = math.nan
+    return log_jacobian
+
+
+@compiled
+def _constrain_one(free: float, low: float, high: float) -> tuple[float, float]:
+    if low == -math.inf:
+        return (free, 0.0) if high == math.inf else (high - math.exp(free), free)
+    if high == math.inf:
+        return low + math.exp(free), free
+    odds = math.exp(-abs(free))
+    gap = (high - low) * odds / (1 + odds)  # to the nearer bound, which keeps its precision
+    log_slope = math.log(high - low) - abs(free) - 2 * math.log1p(odds)
+    return (high - gap if free > 0 else low + gap), log_slope
+
+
+@compiled
+def _constrain_simplex(free: Vector, natural: Vector, size: int) -> float:
+    """The inverse of the log ratios to the last element."""
+    scale, log_jacobian = 1.0, 0.0
+    for i in range(size - 1):
+        scale += math.exp(free[i])
+    for i in range(size):
+        natural[i] = (math.exp(free[i]) if i < size - 1 else 1.0) / scale
+        if not natural[i] > 0:
+            return -math.inf
+        log_jacobian += math.log(natural[i])
+    return log_jacobian
+
+
+@compiled
+def unconstrain(span: Span, values: Vector, position: Vector) -> bool:
+    """Fill one parameter's coordinates. False if its values are outside its support."""
+    free, natural = position[span.position_start :], values[span.value_start :]
+    size, total = length(span, values), 0.0
+    for i in range(size):
+        low, high, value = span.low[i], span.high[i], natural[i]
+        if span.kind == ORDERED and i > 0:
+            low = natural[i - 1]
+        if not (low <= value <= high and abs(value) < math.inf):
+            return False
+        total += value
+        # A draw that rounded onto its bound is taken to lie just inside.
+        above = value - low if value > low else abs(low) * 3e-16 + TINY
+        below = high - value if value < high else abs(high) * 3e-16 + TINY
+        if span.kind == SIMPLEX:
+            if i < size - 1:
+                free[i] = math.log(above + 1e-300) - math.log(natural[size - 1] + 1e-300)
+        elif span.kind == INTEGER or (low == -math.inf and high == math.inf):
+            free[i] = value
+            if span.kind == INTEGER and value != math.floor(value):
+                return False
+        elif low == -math.inf:
+            free[i] = math.log(below)
+        else:
+            free[i] = math.log(above) - (math.log(below) if high < math.inf else 0.0)
+    return span.kind != SIMPLEX or size == 0 or abs(total - 1) < 1e-8
+
+
+@compiled
+def pull_back(spans: list[Span], values: Vector, slopes: Vector, gradient: Vector) -> None:
+    """The position's gradient, Jacobian included, from the slopes of the continuous values."""
+    at = 0
+    for span in spans:
+        if span.kind == INTEGER:
+            continue
+        natural, out, size = values[span.value_start :], gradient[span.position_start :], span.capacity
+        if span.kind == SIMPLEX:
+            mean = 0.0
+            for i in range(size):
+                mean += slopes[at + i] * natural[i]
+            for i in range(size - 1):
+                out[i] = natural[i] * (slopes[at + i] - mean - size) + 1
+        elif span.kind == ORDERED:
+            later = 0.0
+            for i in range(size - 1, -1, -1):
+                later += slopes[at + i]
+                out[i] = later * (natural[i] - natural[i - 1]) + 1 if i else later
+        else:
+            for i in range(size):
+                out[i] = _pull_back_one(natural[i], slopes[at + i], span.low[i], span.high[i])
+        at += size
+
+
+@compiled
+def _pull_back_one(value: float, slope: float, low: float, high: float) -> float:
+    if low == -math.inf:
+        return slope if high == math.inf else slope * (value - high) + 1
+    if high == math.inf:
+        return slope * (value - low) + 1
+    share = (value - low) / (high - low)
+    return slope * share * (high - value) + 1 - 2 * share

@@ -1,0 +1,189 @@
+"""Where each parameter lies in the flat vectors, and the named arrays that a run stores."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from samplers.arrays import Array, Indices, Vector
+from samplers.errors import InputError, suggestion
+from samplers.kernels.transforms import BOUNDED, INTEGER, ORDERED, SIMPLEX, Span
+from samplers.parameters import Integer, Ordered, Parameter, Simplex
+
+KINDS = {Integer: INTEGER, Ordered: ORDERED, Simplex: SIMPLEX}
+RESERVED = ("rng", "chain", "draw")
+
+
+class Variable(msgspec.Struct, frozen=True):
+    """One stored quantity."""
+
+    name: str
+    shape: tuple[int, ...] = ()
+    dims: tuple[str, ...] = ()
+    coords: dict[str, list[Any]] = {}
+    integer: bool = False
+    derived: bool = False
+    count: str = ""  # the Integer that gives its length, where that varies
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        return self.dims or tuple(f"{self.name}_dim_{i}" for i in range(len(self.shape)))
+
+    def label(self, flat_index: int) -> str:
+        if not self.shape:
+            return self.name
+        at = zip(self.dimensions, np.unravel_index(flat_index, self.shape), strict=True)
+        parts = (str(self.coords[dim][i] if dim in self.coords else i) for dim, i in at)
+        return f"{self.name}[{', '.join(parts)}]"
+
+
+class Slot(NamedTuple):
+    variable: Variable
+    kind: int
+    position_start: int
+    value_start: int
+    low: Vector
+    high: Vector
+
+    @property
+    def values(self) -> slice:
+        return slice(self.value_start, self.value_start + self.variable.size)
+
+    @property
+    def coordinates(self) -> Indices:
+        return self.position_start + np.arange(self.variable.size - (self.kind == SIMPLEX))
+
+
+class Layout:
+    def __init__(self, parameters: Any, data: Mapping[str, Any]) -> None:
+        if not isinstance(parameters, Mapping) or not parameters:
+            raise InputError('`parameters` must be a dict, such as {"mu": Real()}.')
+        self.slots: dict[str, Slot] = {}
+        self.dimension = self.size = 0
+        # Counts come first, since the lengths of the others are read from them.
+        for name in sorted(parameters, key=lambda name: not _is_count(name, parameters)):
+            variable = _variable(name, parameters, data)
+            low, high = _bounds(variable, parameters[name])
+            kind = KINDS.get(type(parameters[name]), BOUNDED)
+            self.slots[name] = Slot(variable, kind, self.dimension, self.size, low, high)
+            self.dimension += self.slots[name].coordinates.size
+            self.size += variable.size
+        self.slots = {name: self.slots[name] for name in parameters}
+        self.counts = {slot.variable.count for slot in self.slots.values()} - {""}
+
+    def span(self, name: str) -> Span:
+        slot = self.slots[name]
+        count = slot.variable.count
+        return Span(
+            kind=slot.kind,
+            position_start=slot.position_start,
+            value_start=slot.value_start,
+            capacity=slot.variable.size,
+            count_at=self.slots[count].value_start if count else -1,
+            low=slot.low,
+            high=slot.high,
+        )
+
+    def spans(self) -> list[Span]:
+        return [self.span(name) for name in sorted(self.slots, key=lambda n: n not in self.counts)]
+
+    def coordinates(self, names: list[str]) -> Indices:
+        each = [self.slots[name].coordinates for name in names]
+        return np.concatenate([np.zeros(0, dtype=np.int64), *each])
+
+    def coordinate_label(self, coordinate: int) -> str:
+        slot = next(slot for slot in self.slots.values() if coordinate in slot.coordinates)
+        return slot.variable.label(coordinate - slot.position_start)
+
+    @property
+    def is_continuous(self) -> bool:
+        return all(slot.kind != INTEGER for slot in self.slots.values())
+
+    def named(self, values: Vector) -> dict[str, Any]:
+        """Natural values by name, as the user's functions see them."""
+        named = {}
+        for name, slot in self.slots.items():
+            value = values[slot.values].reshape(slot.variable.shape)
+            if slot.variable.count:
+                value = value[: int(values[self.slots[slot.variable.count].value_start])]
+            named[name] = value.astype(np.int64 if slot.kind == INTEGER else float)[()]
+        return named
+
+    def describe(self, values: Vector) -> str:
+        return ", ".join(
+            f"{name}={np.array2string(np.asarray(value), threshold=12, separator=', ')}"
+            for name, value in list(self.named(values).items())[:20]
+        )
+
+
+def _extents(parameter: Any) -> tuple[Any, ...]:
+    shape = getattr(parameter, "shape", ())
+    return tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+
+
+def _is_count(name: str, parameters: Mapping[str, Parameter]) -> bool:
+    return isinstance(parameters[name], Integer) and any(
+        name in _extents(other) for other in parameters.values()
+    )
+
+
+def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any]) -> Variable:
+    parameter = parameters[name]
+    if not isinstance(parameter, Parameter):
+        raise InputError(f"Parameter {name!r} must be declared as Real(), Positive() or the like.")
+    if not isinstance(name, str) or name in RESERVED or "/" in name:
+        raise InputError(f"{name!r} cannot name a parameter; choose another name.")
+    extents, count = _extents(parameter), ""
+    if any(isinstance(extent, str) and extent in parameters for extent in extents):
+        count, declared = extents[0], parameters.get(extents[0])
+        if len(extents) > 1 or not isinstance(declared, Integer) or _extents(declared):
+            raise InputError(f"A varying shape, as of {name!r}, is the name of one scalar Integer.")
+        if np.min(declared.low) < 0:
+            raise InputError(f"{count!r} is a length, so its lower bound cannot be negative.")
+        extents = (declared.high,)
+    shape = tuple(_extent(name, extent, data) for extent in extents)
+    if not extents:
+        shape = np.broadcast_shapes(np.shape(parameter.low), np.shape(parameter.high))  # type: ignore[attr-defined]
+    dims = (parameter.dims,) if isinstance(parameter.dims, str) else tuple(parameter.dims)
+    if dims and len(dims) != len(shape):
+        raise InputError(f"{name!r} has {len(shape)} dimensions but {len(dims)} dims.")
+    coords = {dim: np.asarray(labels).tolist() for dim, labels in parameter.coords.items()}
+    for dim, labels in coords.items():
+        if dim not in dims or len(labels) != shape[dims.index(dim)]:
+            raise InputError(f"The coords {dim!r} of {name!r} match none of its dims in length.")
+    return Variable(name, shape, dims, coords, integer=isinstance(parameter, Integer), count=count)
+
+
+def _extent(name: str, extent: Any, data: Mapping[str, Any]) -> int:
+    if isinstance(extent, str):
+        if extent not in data:
+            raise InputError(
+                f"The shape of {name!r} names {extent!r}, which is not in the data. "
+                + suggestion(extent, data)
+            )
+        extent = data[extent]
+    if not isinstance(extent, int | float | np.number) or extent != int(extent) or extent < 1:
+        raise InputError(f"The shape of {name!r} must be a positive whole number: {extent!r:.40}.")
+    return int(extent)
+
+
+def _bounds(variable: Variable, parameter: Any) -> tuple[Array, Array]:
+    try:
+        low, high = (
+            np.broadcast_to(np.asarray(bound, dtype=float), variable.shape).flatten()
+            for bound in (parameter.low, parameter.high)
+        )
+    except ValueError:
+        raise InputError(f"The bounds of {variable.name!r} don't fit its shape.") from None
+    if not np.all(low <= high if variable.integer else low < high):
+        raise InputError(f"The lower bound of {variable.name!r} must be below its upper bound.")
+    bounds = np.concatenate([low, high])
+    if variable.integer and not np.all((np.abs(bounds) <= 2**53) & (bounds == np.floor(bounds))):
+        raise InputError(f"The bounds of the Integer {variable.name!r} must be whole numbers.")
+    return low, high

@@ -1,0 +1,171 @@
+"""Python functions to machine code, kept on disk and loaded without compiling.
+
+Each piece of code is loaded into an engine of its own, so the symbols of two models never meet.
+Numba's disk cache would miss edits to a function in another file; the keys here don't.
+"""
+
+import ctypes
+import functools
+import hashlib
+import os
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_type_hints
+
+import llvmlite.binding as llvm
+import msgspec
+import numba
+import numpy as np
+import platformdirs
+from numba.core import registry, runtime
+from numba.extending import register_jitable
+
+from samplers.native.struct import Address, Struct, numba_type_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_LOCK = threading.RLock()
+
+
+class MachineCode(msgspec.Struct, frozen=True):
+    """An object file and its entry point, or the reason why the function does not compile."""
+
+    symbol: str = ""
+    image: bytes = b""
+    failure: str = ""
+
+
+known_code: dict[str, MachineCode] = {}
+"""What this process has built or read. Handing it to another spares that one the compilation."""
+_loaded: dict[str, tuple[Address, object]] = {}
+
+
+def compiled(function: Function) -> Function:
+    """Mark a function as callable from compiled code. It may not allocate."""
+    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
+
+
+class Entry:
+    """A compiled function with a C address. Its annotations give its signature."""
+
+    def __init__(self, function: Callable[..., float]) -> None:
+        self.function = function
+        hints = get_type_hints(function)
+        self._parameters = [kind for name, kind in hints.items() if name != "return"]
+
+    @functools.cached_property
+    def address(self) -> Address:
+        def build() -> Any:
+            signature = numba.float64(*map(numba_type_of, self._parameters))
+            return numba.cfunc(signature, error_model="numpy", _nrt=False)(self.function)
+
+        return address_of(f"{self.function.__module__}.{self.function.__name__}", build)
+
+    @functools.cached_property
+    def _callable(self) -> Callable[..., float]:
+        kinds = [ctypes.c_double if kind is float else ctypes.c_int64 for kind in self._parameters]
+        return ctypes.CFUNCTYPE(ctypes.c_double, *kinds)(self.address)
+
+    def __call__(self, *arguments: Any) -> float:
+        return self._callable(*(x.address if isinstance(x, Struct) else x for x in arguments))
+
+
+def entry(function: Callable[..., float]) -> Entry:
+    return Entry(function)
+
+
+class CompileError(Exception):
+    """Numba cannot compile the function."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MCMC_CACHE") or platformdirs.user_cache_dir("mcmc-runner"))
+
+
+def address_of(identity: str, build: Callable[[], Any]) -> Address:
+    """The address of `build()`, a Numba cfunc. `identity` must fix all that the code depends on."""
+    key = _key(identity)
+    with _LOCK:
+        if key not in _loaded:
+            code = known_code.get(key) or _read(key) or _compile(key, build)
+            if code is not None:
+                known_code[key] = code
+                if code.failure:
+                    raise CompileError(code.failure)
+                _loaded[key] = _load(code)
+        return _loaded[key][0]
+
+
+def is_portable(identity: str) -> bool:
+    """Whether a process that is handed `known_code` can run this without compiling it."""
+    return _key(identity) in known_code
+
+
+def _key(identity: str) -> str:
+    return hashlib.sha256(f"{_toolchain()} {identity}".encode()).hexdigest()[:40]
+
+
+@functools.cache
+def _toolchain() -> str:
+    package = Path(__file__).parent.parent
+    paths = sorted([*package.glob("native/*.py"), *package.glob("kernels/*.py")])
+    sources = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+    return f"{sources} {numba.__version__} {np.__version__} {_processor()}"
+
+
+@functools.cache
+def _processor() -> tuple[str, str, str]:
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _machine() -> Any:
+    triple, name, features = _processor()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(name, features, opt=3, codemodel="jitdefault", jit=True)
+
+
+def _compile(key: str, build: Callable[[], Any]) -> MachineCode | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function = build()
+    except CompileError as error:
+        code = MachineCode(failure=str(error))
+    else:
+        text = function.inspect_llvm()
+        if "numba.dynamic.globals" in text or ".numba.unresolved$" in text:
+            _loaded[key] = function.address, function  # it holds addresses of this process
+            return None
+        code = MachineCode(function.native_name, _machine().emit_object(llvm.parse_assembly(text)))
+    _write(key, code)
+    return code
+
+
+def _load(code: MachineCode) -> tuple[Address, object]:
+    runtime.rtsys.initialize(registry.cpu_target.target_context)  # defines Numba's C helpers
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code.image))
+    engine.finalize_object()
+    return engine.get_function_address(code.symbol), engine
+
+
+def _read(key: str) -> MachineCode | None:
+    try:
+        stored = (cache_folder() / "code" / key).read_bytes()
+    except OSError:
+        return None
+    if hashlib.sha256(stored[32:]).digest() != stored[:32]:
+        return None
+    return msgspec.msgpack.decode(stored[32:], type=MachineCode)
+
+
+def _write(key: str, code: MachineCode) -> None:
+    folder, body = cache_folder() / "code", msgspec.msgpack.encode(code)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            file.write(hashlib.sha256(body).digest() + body)
+        os.replace(file.name, folder / key)
+    except OSError:
+        pass  # without a cache the next process compiles again

@@ -1,0 +1,71 @@
+"""What a model file says about each of its parameters."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+Shape = int | str | tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    _: KW_ONLY
+    dims: str | Sequence[str] = ()
+    coords: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Real(Parameter):
+    """Any real number."""
+
+    shape: Shape = ()
+    low = -math.inf
+    high = math.inf
+
+
+@dataclass(frozen=True)
+class Positive(Parameter):
+    """A real number above zero."""
+
+    shape: Shape = ()
+    low = 0.0
+    high = math.inf
+
+
+@dataclass(frozen=True)
+class Interval(Parameter):
+    """A real number between two bounds, which may be arrays or infinite."""
+
+    low: ArrayLike
+    high: ArrayLike
+    shape: Shape = ()
+
+
+@dataclass(frozen=True)
+class Integer(Parameter):
+    """A whole number from `low` to `high`, both included."""
+
+    low: ArrayLike
+    high: ArrayLike
+    shape: Shape = ()
+
+
+@dataclass(frozen=True)
+class Ordered(Parameter):
+    """An increasing vector of real numbers."""
+
+    shape: int | str
+    low = -math.inf
+    high = math.inf
+
+
+@dataclass(frozen=True)
+class Simplex(Parameter):
+    """A vector of positive numbers that sum to one."""
+
+    shape: int | str
+    low = 0.0
+    high = 1.0

@@ -1,0 +1,81 @@
+"""A phase: one immutable instruction from the coordinator to every chain.
+
+A chain's rows in a phase depend only on the seed, the chain's number and this record.
+"""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from samplers.arrays import Matrix
+from samplers.tuning.climb import Peak
+from samplers.tuning.families import Tuning
+from samplers.tuning.mixture import Mixture
+
+Rows = dict[str, Matrix]
+"""Named groups of columns. A chain gives rows by columns; the coordinator stacks the chains."""
+
+Kind = Literal["scout", "survey", "measure", "warmup", "sampling", "stopped"]
+
+
+class Tempering(msgspec.Struct, frozen=True):
+    powers: np.ndarray
+    starts: np.ndarray  # chain by rung by coordinate
+    reference_mean: np.ndarray  # empty where the prior is the reference
+    reference_scale: np.ndarray
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """What warm-up remembers from one window to the next."""
+
+    steps: int = 0  # of a chain
+    evaluations: int = 0
+    budget: float = 0.0  # evaluations of a chain in the latest window
+    best: float = 0.0  # efficiency
+    stalls: int = 0  # windows since it last rose
+    apart: int = 0  # windows in a row in which the chains mixed well but disagreed
+    returns: int = 0  # from sampling to warm-up
+    least: int = 0  # evaluations before which warm-up may not end
+    rivals: list[Tuning] = []  # for the automatic block
+
+
+class Phase(msgspec.Struct, frozen=True, kw_only=True):
+    index: int
+    kind: Kind
+    starts: np.ndarray  # chain by coordinate
+    start_densities: np.ndarray  # which a model must reproduce to go on with this run
+    rows: int = 0  # of each chain; sampling has no end
+    thin: int = 1
+    tunings: list[Tuning] = []  # one for each block of the schedule
+    peaks: list[Peak] = []
+    modes: Mixture | None = None  # where several hold real mass
+    tempering: Tempering | None = None
+    floor: float = np.inf
+    evaluations: int = 0  # in all earlier phases
+    progress: Progress = Progress()
+    notes: list[str] = []  # what was decided, in words
+
+    @property
+    def chains(self) -> int:
+        return len(self.starts)
+
+    @property
+    def is_search(self) -> bool:
+        return self.kind in ("scout", "survey", "measure")
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """All that a chain needs to go on, as plain arrays."""
+
+    rows: int
+    generator: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
+    points: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 0)))
+    positions: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 0)))
+    adaptation: dict[str, tuple[float, int, float]] = {}
+    counters: list[int] = []
+    log_weight: float = 0.0
+
+
+def generator_for(seed: int, *key: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))

@@ -1,0 +1,109 @@
+"""Trying a program at its starting points: refuse what is wrong, compile what stays the same."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from samplers.arrays import Matrix, Vector
+from samplers.density import Density
+from samplers.errors import InputError, RunError
+from samplers.layout import RESERVED, Variable
+from samplers.native.frame import numbers
+from samplers.program import Program
+from samplers.starts import draw_start
+
+ROUNDING = 1e-9
+
+
+def same_to_rounding(first: Any, second: Any) -> bool:
+    if first is None or second is None or np.shape(first) != np.shape(second):
+        return first is second
+    return bool(np.allclose(first, second, rtol=ROUNDING, atol=ROUNDING, equal_nan=True))
+
+
+def find_starts(program: Program, rng: np.random.Generator, count: int) -> tuple[Matrix, int]:
+    """Starting points, found in Python, and the evaluations spent. Learns what `derived` gives."""
+    density = Density(program, rng)
+    try:
+        starts = np.array([draw_start(density, rng) for _ in range(count)])
+        first, second = density.at(starts[0]), density.at(starts[0])
+    except RunError as error:
+        raise InputError(str(error)) from None
+    if not same_to_rounding(first, second):
+        raise InputError(
+            f"The density gave {first} and then {second} at one point. It must be a function of "
+            "the parameters alone: draw any random numbers once, in `prepare`."
+        )
+    if "derived" in program.functions and not program.derived:
+        describe_derived(program, _derived_variables(density))
+    return starts, density.target.evaluations
+
+
+def _derived_variables(density: Density) -> list[Variable]:
+    program, values = density.program, density.target.current.values
+    try:
+        example = program.call("derived", values)
+        if not isinstance(example, Mapping):
+            raise TypeError(f"it returned a {type(example).__name__}, not a dict")
+        arrays = {name: numbers(value) for name, value in example.items()}
+    except Exception as error:
+        density.last_error = error
+        raise InputError(str(density.exception("derived"))) from None
+    variables = []
+    for name, array in arrays.items():
+        if not isinstance(name, str) or name in (*program.layout.slots, *RESERVED) or "/" in name:
+            raise InputError(f"`derived` gives {name!r}, a name that is taken or not allowed.")
+        variables.append(Variable(name, array.shape, derived=True))
+    return variables
+
+
+def describe_derived(program: Program, variables: list[Variable]) -> None:
+    """Fix the names and shapes that `derived` gives, and flatten its dict accordingly."""
+    if not program.stores_values or "derived" not in program.functions:
+        return
+    function = program.functions["derived"]
+    as_dict, shapes = function.python, [(v.name, v.shape) for v in variables]
+
+    def in_order(*arguments: Any) -> list[Any]:
+        given = as_dict(*arguments)
+        if len(given) != len(shapes) or any(np.shape(given[n]) != shape for n, shape in shapes):
+            raise TypeError(f"its names and shapes must stay {dict(shapes)}")
+        return [given[name] for name, _ in shapes]
+
+    function.python, program.derived = in_order, variables
+
+
+def compile_agreeing(program: Program, starts: Matrix) -> list[str]:
+    """Compile each function that gives Python's results at the starts. Returns their roles."""
+    for function in program.functions.values():
+        function.compile()
+    rng = np.random.default_rng(0)
+    density = Density(program, rng)
+    density.frame.supplied[:] = np.linspace(0.3, 0.7, density.frame.supplied.size)
+    for role, function in program.functions.items():
+        for start in starts[:4] if function.identity else ():
+            if not _agrees(density, role, density.values_of(start)):
+                function.identity, function.why_python = "", "compiled, it gives other results"
+    return [role for role, function in program.functions.items() if function.identity]
+
+
+def _agrees(density: Density, role: str, values: Vector) -> bool:
+    results, generator = [], density.frame.rng.bit_generator
+    state = generator.state
+    for in_python in (False, True):
+        generator.state = state
+        try:
+            results.append(density.results(role, values, in_python=in_python))
+        except RunError:
+            results.append(None)
+    # Python raises where compiled code gives NaN or inf.
+    if results[1] is None and results[0] is not None:
+        return not np.all(np.isfinite(results[0]))
+    return same_to_rounding(*results)
+
+
+def compile_as_before(program: Program, roles: Collection[str]) -> None:
+    for role, function in program.functions.items():
+        if role in roles:
+            function.compile()

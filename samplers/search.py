@@ -1,0 +1,121 @@
+"""The search for the posterior's mass, as phases whose rows are peaks.
+
+Scouts climb from the chains' own starts. The survey climbs from many more, cheaply, since it
+starts with the best peak's curvature and stops on reaching a known peak. Then each is measured.
+"""
+
+import numpy as np
+from msgspec.structs import replace
+
+from samplers.arrays import Indices, Vector
+from samplers.density import Density
+from samplers.errors import InputError
+from samplers.phase import Phase, Rows, Snapshot, generator_for
+from samplers.program import Program
+from samplers.starts import draw_start
+from samplers.tuning.climb import Climber, Peak
+
+STARTS = 48  # a basin that holds a tenth of the starts is missed once in 150 runs
+MOST_PEAKS = 24
+NEGLIGIBLE = 25.0  # a peak this far below the best in log mass is not even measured
+
+
+def continuous_coordinates(program: Program) -> Indices:
+    slots = program.layout.slots
+    return program.layout.coordinates([n for n, slot in slots.items() if not slot.variable.integer])
+
+
+class Searcher:
+    """Has a Chain's interface. Each row has a generator of its own, so no state is carried."""
+
+    def __init__(
+        self, program: Program, phase: Phase, seed: int, number: int, snapshot: Snapshot | None = None
+    ) -> None:
+        self.phase, self.seed, self.number = phase, seed, number
+        self.rows = snapshot.rows if snapshot else 0
+        self.density = Density(program, generator_for(seed, number, phase.index))
+        self.climber = Climber(self.density, continuous_coordinates(program))
+
+    def advance(self, count: int) -> Rows:
+        with np.errstate(all="ignore"):
+            rows = np.array([self._row(row) for row in range(self.rows, self.rows + count)])
+        self.rows += count
+        return {"peaks": rows}
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(rows=self.rows)
+
+    def _row(self, row: int) -> Vector:
+        phase, target = self.phase, self.density.target
+        rng = generator_for(self.seed, self.number, phase.index, row)
+        target.evaluations, turn = 0, row * phase.chains + self.number
+        if phase.kind == "measure":
+            peak = phase.peaks[turn % len(phase.peaks)]
+            peak = self.climber.measured(peak, rng) if turn < len(phase.peaks) else peak
+        else:
+            peak = self._climb(self._start(rng, turn))
+        facts = [target.evaluations, peak.log_density, peak.is_top, peak.misfit]
+        return np.concatenate([facts, peak.position, peak.factor.ravel()])
+
+    def _start(self, rng: np.random.Generator, turn: int) -> Vector:
+        try:
+            if self.phase.kind == "survey":
+                return draw_start(self.density, rng, wide=turn % 5 == 0)
+        except InputError:
+            pass  # finite starts are rare in this model, and the chain's own is one
+        return np.asarray(self.phase.starts[self.number])
+
+    def _climb(self, position: Vector) -> Peak:
+        for _ in range(5):
+            peak, known = self.climber.climb(position, self.phase.peaks)
+            position = peak.position if known else self._best_integers(peak.position)
+            if np.array_equal(position, peak.position):
+                break
+        return peak
+
+    def _best_integers(self, position: Vector) -> Vector:
+        """Greedy steps on each Integer, from long ones to short."""
+        slots = [slot for slot in self.density.program.layout.slots.values() if slot.variable.integer]
+        height = self.density.at(position) if slots else 0.0
+        for slot in slots:
+            for coordinate, reach in zip(slot.coordinates, slot.high - slot.low, strict=True):
+                for step in np.outer(2 ** np.arange(int(reach).bit_length())[::-1], [1, -1]).flat:
+                    trial = position.copy()
+                    trial[coordinate] += step
+                    if (reached := self.density.at(trial)) > height:
+                        position, height = trial, reached
+        return position
+
+
+def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:
+    """The peaks in the order of their turns, and the evaluations that they took."""
+    table = rows["peaks"].swapaxes(0, 1).reshape(-1, rows["peaks"].shape[2])
+    size = round((table.shape[1] - 4 - dimension) ** 0.5)
+    peaks = [
+        Peak(row[4 : 4 + dimension], row[1], row[4 + dimension :].reshape(size, size), bool(row[2]), row[3])
+        for row in table
+    ]
+    return peaks, int(table[:, 0].sum())
+
+
+def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:
+    """One peak for each place, the highest first, with the number of searches that ended there."""
+    kept: list[Peak] = []
+    usable = (peak for peak in peaks if np.all(np.isfinite(peak.factor)))
+    for peak in sorted(usable, key=lambda peak: -peak.log_density):
+        for i, other in enumerate(kept):
+            if other.holds(peak.position, peak.log_density, moving, 1.0):
+                kept[i] = replace(other, visits=other.visits + peak.visits)
+                break
+        else:
+            kept.append(peak)
+    return kept
+
+
+def worth_measuring(peaks: list[Peak]) -> list[Peak]:
+    """BFGS's own covariance is rough, so a peak stays if its height or its mass is near the best."""
+    tops = [peak for peak in peaks if peak.is_top]
+    height = max((peak.log_density for peak in peaks), default=0.0)
+    mass = max((peak.log_mass for peak in tops), default=0.0)
+    near = [p for p in tops if p.log_density > height - NEGLIGIBLE or p.log_mass > mass - NEGLIGIBLE]
+    return near[:MOST_PEAKS]

@@ -1,0 +1,169 @@
+"""Uphill search by BFGS, and the normal approximation at its end.
+
+The inverse Hessian is kept as a factor and differences are taken along its columns, so scales
+that differ by many orders do no harm. A step into a -inf region is simply shortened.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from samplers.arrays import Indices, Matrix, Vector
+from samplers.density import Density
+from samplers.tuning.mixture import triangular
+
+FLAT = 0.02  # a squared whitened slope below this is the top: within 0.15 sd of it
+DIFFERENCE = 1e-4  # in standard deviations, once the factor is known
+
+
+class Peak(msgspec.Struct, frozen=True):
+    position: np.ndarray
+    log_density: float
+    factor: np.ndarray  # of the covariance over the continuous coordinates
+    is_top: bool  # False where the search gave up
+    misfit: float = np.inf  # of the normal approximation, in log-density, at its own draws
+    visits: int = 1
+
+    @property
+    def log_mass(self) -> float:
+        return self.log_density + float(np.linalg.slogdet(self.factor)[1])
+
+    def holds(self, position: Vector, log_density: float, moving: Indices, reach: float) -> bool:
+        """Whether a point lies on this peak's own quadratic cap."""
+        if np.any(np.delete(position - self.position, moving)):
+            return False
+        offset = np.linalg.lstsq(self.factor, (position - self.position)[moving], rcond=0)[0]
+        drop = 0.5 * offset @ offset
+        return bool(drop < reach and abs(self.log_density - drop - log_density) < 0.5 + 0.5 * drop)
+
+
+class Climber:
+    def __init__(self, density: Density, moving: Indices, *, natural: bool = False) -> None:
+        """With `natural`, the Jacobian is left out: the top is then the MAP."""
+        self.density, self.moving, self.natural = density, moving, natural
+        self.exact = density.program.has_gradient and not natural
+
+    def _moved(self, position: Vector, shift: Vector) -> Vector:
+        moved = position.copy()
+        moved[self.moving] += shift
+        return moved
+
+    def height(self, position: Vector) -> float:
+        value = self.density.at(position, gradient=self.exact)
+        if self.natural and value > -np.inf:
+            value -= self.density.target.current.log_jacobian
+        return value
+
+    def _slope(self, position: Vector, height: float, factor: Matrix) -> Vector:
+        """Along the factor's columns."""
+        current = self.density.target.current
+        if self.exact:
+            if not np.array_equal(current.position, position):
+                self.height(position)
+            return np.asarray(current.gradient[self.moving] @ factor)
+        step = max(DIFFERENCE * (0.01 if self.natural else 1), 1e-8 * abs(height) ** 0.5)
+        slope = np.zeros(len(factor))
+        for i, column in enumerate(factor.T):
+            for signed in (step, -step):
+                rise = self.height(self._moved(position, signed * column)) - height
+                if rise > -np.inf:
+                    slope[i] = rise / signed
+                    break
+        return slope
+
+    def _along(
+        self, position: Vector, height: float, shift: Vector, promise: float, distance: float
+    ) -> tuple[float, float]:
+        """A distance that gains a fair part of what the slope promises, and the height there."""
+        for _ in range(40):
+            reached = self.height(self._moved(position, distance * shift))
+            share = (reached - height) / (distance * promise)
+            if share > 1e-4:
+                break
+            distance *= max(0.5 / (1 - share), 0.1) if share > -np.inf else 0.2
+        else:
+            return 0.0, height
+        for _ in range(30):
+            if share < 0.6:
+                break
+            factor = min(0.5 / (1 - share), 8) if share < 1 else 8
+            further = self.height(self._moved(position, max(factor, 2) * distance * shift))
+            if not further > reached:
+                break
+            distance, reached = max(factor, 2) * distance, further
+            share = max((reached - height) / (distance * promise), 0)
+        return distance, reached
+
+    def climb(
+        self, position: Vector, known: Sequence[Peak] = (), flat: float = FLAT
+    ) -> tuple[Peak, bool]:
+        """The end of the search, and whether that is one of the known peaks."""
+        size = self.moving.size
+        factor = known[0].factor if known else np.eye(size)
+        height = self.height(position)
+        slope, calm = self._slope(position, height, factor), 0
+        for number in range(60 + 12 * size):
+            for peak in known:
+                if peak.holds(position, height, self.moving, 2.0 + size):
+                    return peak, True
+            promise = float(slope @ slope)
+            calm = calm + 1 if promise < flat else 0
+            if calm > 2 or not 0 < promise < np.inf:
+                break
+            first = min(1.0, 1 / np.linalg.norm(factor @ slope)) if number == 0 else 1.0
+            distance, reached = self._along(position, height, factor @ slope, promise, first)
+            if not distance:
+                break
+            step = distance * slope
+            position, height = self._moved(position, factor @ step), reached
+            new_slope = self._slope(position, height, factor)
+            change, slope = slope - new_slope, new_slope
+            if (curvature := step @ change) > 1e-10 * distance * promise:
+                # BFGS in product form: factor <- factor (I + step turn')
+                turn = step / np.sqrt(curvature * (step @ step)) - change / curvature
+                factor = factor + np.outer(factor @ step, turn)
+                slope = slope + turn * (step @ slope)
+        return Peak(position, height, factor, is_top=bool(slope @ slope < 50 * FLAT)), False
+
+    def _curvature(self, peak: Peak, factor: Matrix) -> Matrix:
+        """Minus the Hessian along the factor's columns, by differences over a part of a sd."""
+        size, position, step = len(factor), peak.position, 0.3
+        shifts = step * factor.T
+        if self.exact:
+            rows = []
+            for shift in shifts:
+                sides = [self._moved(position, sign * shift) for sign in (-1, 1)]
+                slopes = [
+                    self._slope(side, 0, factor) if self.height(side) > -np.inf else np.nan * shift
+                    for side in sides
+                ]
+                rows.append((slopes[0] - slopes[1]) / (2 * step))
+            return np.asarray(np.add(rows, np.transpose(rows)) / 2)
+
+        def drop(shift: Vector) -> float:
+            sides = (self.height(self._moved(position, sign * shift)) for sign in (-1, 1))
+            return (2 * peak.log_density - sum(sides)) / step**2
+
+        matrix = np.diag([drop(shift) for shift in shifts])
+        for i, j in zip(*np.tril_indices(size, -1), strict=True):
+            matrix[i, j] = (drop(shifts[i] + shifts[j]) - matrix[i, i] - matrix[j, j]) / 2
+        return np.asarray(matrix + np.tril(matrix, -1).T)
+
+    def measured(self, peak: Peak, rng: np.random.Generator) -> Peak:
+        """The peak with its normal approximation, and how well that fits."""
+        factor = peak.factor
+        for _ in range(5):
+            curvature = self._curvature(peak, factor)
+            if not np.all(np.isfinite(curvature)):
+                factor = factor / 8
+                continue
+            values, vectors = np.linalg.eigh(curvature)
+            factor = triangular(factor @ vectors / np.sqrt(np.clip(np.abs(values), 1e-4, None)))
+            if values[0] > 0.01 and values[-1] < 10:
+                noise = rng.standard_normal((15, len(factor)))
+                heights = [self.height(self._moved(peak.position, factor @ z)) for z in noise]
+                errors = heights + 0.5 * np.sum(noise**2, axis=1) - peak.log_density
+                misfit = float(np.median(np.abs(errors)))
+                return msgspec.structs.replace(peak, factor=factor, misfit=misfit)
+        return peak

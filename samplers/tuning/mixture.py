@@ -1,0 +1,197 @@
+"""A mixture of multivariate Student-t, and its fit to draws by EM.
+
+Each refit tries a few models against held-out draws: the present one as it stands, the present one
+updated, and the same with its components split. So the mixture grows only as the draws support.
+"""
+
+import math
+
+import msgspec
+import numpy as np
+
+from samplers.arrays import Array, Matrix, Vector
+
+MOST_COMPONENTS = 48
+MOST_WORK = 6e7  # draws x components x dimension², for one pass of EM
+_log_gamma = np.vectorize(math.lgamma, otypes=[float])
+
+
+class Mixture(msgspec.Struct, frozen=True):
+    weights: np.ndarray
+    means: np.ndarray
+    factors: np.ndarray  # Cholesky factors of the scale matrices
+    freedoms: np.ndarray
+
+    @classmethod
+    def of(cls, weights: Array, means: Array, factors: Array, freedom: float) -> "Mixture":
+        return cls(weights / weights.sum(), means, factors, np.full(len(weights), float(freedom)))
+
+    @property
+    def dimension(self) -> int:
+        return int(self.means.shape[1])
+
+    def log_constants(self) -> Vector:
+        dimension, freedoms = self.dimension, self.freedoms
+        volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
+        gammas = _log_gamma((freedoms + dimension) / 2) - _log_gamma(freedoms / 2)
+        return np.asarray(
+            np.log(self.weights) - volume + gammas - dimension / 2 * np.log(freedoms * np.pi)
+        )
+
+    def whitened(self, draws: Matrix) -> Array:
+        """Component by draw by coordinate."""
+        return np.asarray((draws - self.means[:, None]) @ np.linalg.inv(self.factors).mT)
+
+    def log_terms(self, distances: Matrix) -> Matrix:
+        freedoms = self.freedoms[:, None]
+        tails = (freedoms + self.dimension) / 2 * np.log1p(distances / freedoms)
+        return np.asarray(self.log_constants()[:, None] - tails)
+
+    def log_density(self, draws: Matrix) -> Vector:
+        return _normalised(self.log_terms(_squares(self.whitened(draws))))[1]
+
+    def nearest(self, draws: Matrix) -> Array:
+        return np.argmax(self.log_terms(_squares(self.whitened(draws))), axis=0)
+
+    def moments(self) -> tuple[Vector, Matrix]:
+        """The mean, and a factor of the covariance, with the components taken as normal."""
+        mean = self.weights @ self.means
+        columns = np.concatenate([self.factors, (self.means - mean)[:, :, None]], axis=2)
+        return mean, triangular(np.hstack(list(columns * np.sqrt(self.weights)[:, None, None])))
+
+    def joined(self, other: "Mixture", share: float) -> "Mixture":
+        return Mixture(
+            np.concatenate([(1 - share) * self.weights, share * other.weights]),
+            np.concatenate([self.means, other.means]),
+            np.concatenate([self.factors, other.factors]),
+            np.concatenate([self.freedoms, other.freedoms]),
+        )
+
+
+def triangular(columns: Matrix) -> Matrix:
+    """The Cholesky factor of `columns @ columns.T`, without squaring its condition number."""
+    upper = np.linalg.qr(columns.T, mode="r")
+    return np.asarray(upper.T * np.where(np.diag(upper) < 0, -1, 1))
+
+
+def lightest_tails(dimension: int) -> float:
+    """Degrees of freedom at which a normal posterior still accepts about four proposals in five."""
+    return 12.0 + 6 * dimension
+
+
+def _squares(whitened: Array) -> Matrix:
+    return np.asarray(np.einsum("knd,knd->kn", whitened, whitened))
+
+
+def _normalised(log_terms: Matrix) -> tuple[Matrix, Vector]:
+    highest = log_terms.max(axis=0)
+    terms = np.exp(log_terms - highest)
+    total = terms.sum(axis=0)
+    return terms / total, highest + np.log(total)
+
+
+def _with_best_tails(mixture: Mixture, distances: Matrix) -> Mixture:
+    options = [
+        Mixture.of(mixture.weights, mixture.means, mixture.factors, freedom)
+        for freedom in np.geomspace(3, lightest_tails(mixture.dimension), 5)
+    ]
+    some = distances[:, :: 1 + distances.shape[1] // 1000]
+    return max(options, key=lambda option: _normalised(option.log_terms(some))[1].sum())
+
+
+def _em(start: Mixture, draws: Matrix, ess: float, trust: float, passes: int) -> Mixture:
+    """Posterior-mode EM, with `start` counted as `trust` effective draws and a few more."""
+    mixture, weight = start, ess / len(draws)
+    prior = trust * start.weights + 1.0
+    for number in range(passes):
+        whitened = mixture.whitened(draws)
+        distances = _squares(whitened)
+        if number % 3 == 1:
+            mixture = _with_best_tails(mixture, distances)
+        shares = weight * _normalised(mixture.log_terms(distances))[0]
+        freedoms = mixture.freedoms[:, None]
+        pulls = shares * (freedoms + mixture.dimension) / (freedoms + distances)
+        counts, pull = shares.sum(axis=1), pulls.sum(axis=1)
+
+        # All in each component's own whitened frame, which keeps thin directions exact.
+        inverse = np.linalg.inv(mixture.factors)
+        prior_mean = (inverse @ (start.means - mixture.means)[:, :, None])[:, :, 0]
+        prior_factor = inverse @ start.factors
+        shift = (pulls[:, None] @ whitened)[:, 0] + prior[:, None] * prior_mean
+        shift /= (pull + prior)[:, None]
+        whitened -= shift[:, None]
+        whitened *= np.sqrt(pulls)[:, :, None]
+        stiffness = (prior + 0.3 * mixture.dimension)[:, None, None]
+        scatter = whitened.mT @ whitened + stiffness * (prior_factor @ prior_factor.mT)
+        scatter /= counts[:, None, None] + stiffness
+        scatter += 1e-12 * np.trace(scatter, axis1=1, axis2=2)[:, None, None] * np.eye(shift.shape[1])
+        mixture = Mixture.of(
+            counts + prior,
+            mixture.means + (mixture.factors @ shift[:, :, None])[:, :, 0],
+            mixture.factors @ np.linalg.cholesky(scatter),
+            mixture.freedoms[0],
+        )
+    return mixture
+
+
+def _split(mixture: Mixture, draws: Matrix, ess: float, most: int) -> Mixture:
+    """Halve each component that has the draws for it, along the direction of its skew."""
+    whitened = mixture.whitened(draws)
+    distances = _squares(whitened)
+    shares = _normalised(mixture.log_terms(distances))[0]
+    parts, room = [], most - len(mixture.weights)
+    for k in np.argsort(-mixture.weights):
+        weight, mean, factor = mixture.weights[k], mixture.means[k], mixture.factors[k]
+        skew = (shares[k] * (np.log1p(distances[k]) - np.log1p(mixture.dimension))) @ whitened[k]
+        if room > 0 and weight * ess > 4 * mixture.dimension + 10 and np.any(skew):
+            axis = skew / np.linalg.norm(skew)
+            narrow = triangular(factor - 0.25 * np.outer(factor @ axis, axis))
+            parts += [(weight / 2, mean + side * (factor @ axis), narrow) for side in (-0.66, 0.66)]
+            room -= 1
+        else:
+            parts.append((weight, mean, factor))
+    weights, means, factors = (np.array(part) for part in zip(*parts, strict=True))
+    return Mixture.of(weights, means, factors, mixture.freedoms[0])
+
+
+def _pruned(mixture: Mixture, ess: float) -> Mixture:
+    kept = (mixture.weights * ess > 3) | (mixture.weights == mixture.weights.max())
+    return Mixture.of(
+        mixture.weights[kept], mixture.means[kept], mixture.factors[kept], mixture.freedoms[0]
+    )
+
+
+def refit(present: Mixture, draws: Array, ess: float) -> Mixture:
+    """`draws` is chain by draw by coordinate, and holds about `ess` independent draws."""
+    dimension, components = present.dimension, len(present.weights)
+    affordable = max(MOST_WORK / (2 * components * dimension**2), 20 * dimension)
+    stride = max(int(draws[..., 0].size / min(max(3 * ess, 500), affordable, 12000)), 1)
+    draws = draws[:, ::stride]
+    everything = draws.reshape(-1, dimension)
+    ess = min(ess, len(everything))
+    # Long stretches are held out, since neighbouring draws are alike.
+    held_out = (np.arange(len(everything)) * 12 // len(everything)) % 3 == 1
+    train, test, train_ess = everything[~held_out], everything[held_out], ess * 2 / 3
+
+    mean, factor = present.moments()
+    plain = Mixture.of(np.ones(1), mean[None], factor[None], present.freedoms[0])
+    spread = np.maximum(everything.std(axis=0), 1e-3 * np.diag(factor))
+    diagonal = Mixture.of(np.ones(1), everything.mean(axis=0)[None], np.diag(spread)[None], 30)
+    recipes = [(present, 0.0), (present, ess), (present, 4 * ess), (diagonal, 3.0 * dimension)]
+    if components > 1:
+        recipes.append((plain, 0.0))
+    fits = [(_em(start, train, train_ess, trust, 3), trust) for start, trust in recipes]
+    most = min(MOST_COMPONENTS, int(MOST_WORK / (200 * dimension**3)) + 1)
+    grown = fits[0][0]
+    for _ in range(2 if components < 8 else 1):
+        halves = _split(grown, train, train_ess, most)
+        if len(halves.weights) > len(grown.weights):
+            grown = _em(halves, train, train_ess, 0.0, 8)
+            fits.append((grown, 0.0))
+
+    scores = [fit.log_density(test).mean() - 0.002 * len(fit.weights) for fit, _ in fits]
+    if present.log_density(test).mean() - 0.002 * components > max(scores):
+        return present
+    best = int(np.argmax(scores))
+    start, trust = recipes[best] if best < len(recipes) else fits[best]
+    return _pruned(_em(start, everything, ess, trust, 4), ess)

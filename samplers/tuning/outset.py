@@ -1,0 +1,181 @@
+"""From the first starting points, through the search, to the first window of warm-up."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from samplers.arrays import Matrix, Vector
+from samplers.density import Density
+from samplers.errors import InputError, suggestion
+from samplers.moves import Block
+from samplers.phase import Phase, Progress, Rows, generator_for
+from samplers.program import Program
+from samplers.schedule import Automatic
+from samplers.search import STARTS, continuous_coordinates, distinct, read_peaks, worth_measuring
+from samplers.tuning.climb import Peak
+from samplers.tuning.contest import entrants
+from samplers.tuning.families import FAMILIES, MOST_DENSE, Slicing, Tuning, first_tuning
+from samplers.tuning.ladder import first_ladder
+from samplers.tuning.mixture import Mixture, lightest_tails, triangular
+
+SAMPLERS = ("auto", *FAMILIES, "tempering")
+REAL_MODE = 9.0  # in log mass below the best: a share of one in 8,000
+OVERDISPERSION = 2.0
+
+
+class Aims(NamedTuple):
+    """The settings that bear on tuning."""
+
+    seed: int
+    sampler: str = "auto"
+    ess: float = 400
+    warmup: int | None = None
+    thin: int | None = None
+    groups: int | None = None  # of chains that share a start, for nested R-hat
+
+
+def check_sampler(program: Program, sampler: str) -> None:
+    if sampler not in SAMPLERS:
+        raise InputError(f"There is no sampler {sampler!r}. {suggestion(sampler, SAMPLERS)}")
+    blocks = program.schedule.blocks
+    if sampler in FAMILIES and not any(isinstance(block, Automatic) for block in blocks):
+        raise InputError(f"The model's `moves` leave no parameter for the sampler {sampler!r}.")
+    for name in (sampler, *(block.sampler for block in blocks)):
+        if name in FAMILIES and FAMILIES[name].uses_gradient and not program.has_gradient:
+            raise InputError(f"The sampler {name!r} needs a gradient. {HOW_TO_GET_A_GRADIENT}")
+    if sampler == "tempering" and not (program.is_split or program.layout.is_continuous):
+        raise InputError("Tempering a model with Integers needs `log_prior` and `log_likelihood`.")
+
+
+HOW_TO_GET_A_GRADIENT = "Define `gradient`, write the density in jax.numpy, or use a PyMC model."
+
+
+def is_searchable(program: Program) -> bool:
+    layout = program.layout
+    return not layout.counts and layout.dimension <= MOST_DENSE and continuous_coordinates(program).size > 0
+
+
+class Outset:
+    def __init__(self, program: Program, aims: Aims) -> None:
+        self.program, self.aims = program, aims
+
+    def after_search(self, phase: Phase, rows: Rows) -> Phase:
+        peaks, spent = read_peaks(rows, self.program.layout.dimension)
+        moving = continuous_coordinates(self.program)
+        following = replace(phase, index=phase.index + 1, evaluations=phase.evaluations + spent, notes=[])
+        if phase.kind == "scout":
+            tops = [peak for peak in distinct(peaks, moving) if peak.is_top]
+            rows_each = math.ceil((STARTS - phase.chains) / phase.chains)
+            if rows_each > 0:
+                return replace(following, kind="survey", rows=rows_each, peaks=tops)
+        if phase.kind == "measure":
+            measured = zip(peaks, phase.peaks, strict=False)
+            return self.first_window(following, [replace(p, visits=old.visits) for p, old in measured])
+        found = distinct([*phase.peaks, *peaks], moving)
+        chosen = worth_measuring(found)
+        notes = []
+        if poor := sum(peak.visits for peak in found if peak.is_top) - sum(p.visits for p in chosen):
+            notes = [f"{poor} of the searches ended in modes of negligible mass, where no chain starts."]
+        if not chosen:
+            return self.first_window(following, [])
+        rows_each = math.ceil(len(chosen) / phase.chains)
+        return replace(following, kind="measure", rows=rows_each, peaks=chosen, notes=notes)
+
+    def first_window(self, phase: Phase, measured: list[Peak]) -> Phase:
+        """`phase` holds the first starts and the count of evaluations so far."""
+        program = self.program
+        peaks = _real_modes(distinct(measured, continuous_coordinates(program)))
+        density = Density(program, generator_for(self.aims.seed, phase.chains, phase.index))
+        notes, modes = [], None
+        starts = phase.starts
+        if peaks:
+            starts = np.array([self._start(density, peaks, c, phase.starts[c]) for c in range(phase.chains)])
+        if self.aims.groups:
+            starts = starts[np.arange(phase.chains) % self.aims.groups]
+        if peaks and program.layout.is_continuous:
+            modes = _as_mixture(peaks)
+            if len(peaks) > 1:
+                notes.append(f"The search found {len(peaks)} modes: {describe_modes(density, modes)}.")
+        fields = [self._field(block, starts, peaks, modes) for block in program.schedule.blocks]
+        if not program.has_gradient and any(field[0].dimension > MOST_DENSE for field in fields):
+            notes.append(f"With this many parameters a gradient is far faster. {HOW_TO_GET_A_GRADIENT}")
+        tempering = None
+        if self.aims.sampler == "tempering":
+            means = modes.means if modes else starts
+            scales = np.linalg.norm(modes.factors, axis=2) if modes else np.ones_like(starts)
+            tempering = first_ladder(starts, *((None, None) if program.is_split else (means, scales)))
+        return replace(
+            phase,
+            kind="warmup",
+            starts=starts,
+            start_densities=np.array([density.at(start) for start in starts]),
+            tunings=[field[0] for field in fields],
+            peaks=[],
+            modes=modes if len(peaks) > 1 else None,
+            tempering=tempering,
+            evaluations=phase.evaluations + density.target.evaluations,
+            progress=Progress(rivals=[rival for field in fields for rival in field[1:]]),
+            notes=[*phase.notes, *notes],
+        )
+
+    def _start(self, density: Density, peaks: list[Peak], chain: int, fallback: Vector) -> Vector:
+        """A point well out on a peak. The chains take the peaks in turn, the farthest apart first."""
+        peak, moving = _spread_out(peaks)[chain % len(peaks)], continuous_coordinates(self.program)
+        for attempt in range(30):
+            position, reach = peak.position.copy(), OVERDISPERSION * 0.9**attempt
+            position[moving] += reach * peak.factor @ density.frame.rng.standard_normal(moving.size)
+            if density.at(position) > peak.log_density - 2 * OVERDISPERSION**2 * (moving.size + 2):
+                return position
+        return fallback
+
+    def _field(self, block: Block, starts: Matrix, peaks: list[Peak], modes: Mixture | None) -> list[Tuning]:
+        """The families that compete for a block; the first starts."""
+        program, layout = self.program, self.program.layout
+        coordinates = np.sort(layout.coordinates(list(block.updates)))
+        if any(layout.slots[name].variable.count for name in block.updates):
+            return [Slicing(coordinates=coordinates, scale=np.ones(coordinates.size), factor=np.zeros((0, 0)))]
+        centre, factor, near_normal = starts.mean(axis=0)[coordinates], None, False
+        whole = coordinates.size == layout.dimension
+        if peaks:
+            chosen = np.isin(continuous_coordinates(program), coordinates)
+            centre, factor = peaks[0].position[coordinates], triangular(peaks[0].factor[chosen])
+            near_normal = peaks[0].misfit < 3 or (coordinates.size < 20 and not program.has_gradient)
+        names = [self.aims.sampler if isinstance(block, Automatic) else block.sampler]
+        if names[0] not in FAMILIES:
+            names = entrants(coordinates.size, program.has_gradient, near_normal, whole and len(peaks) > 1)
+        if self.aims.sampler == "tempering":
+            names = names[:1]
+        return [first_tuning(name, coordinates, centre, factor, modes if whole else None) for name in names]
+
+
+def _real_modes(peaks: list[Peak]) -> list[Peak]:
+    """The heaviest first. A top that is nothing like a normal, such as a funnel's tip, misleads."""
+    sound = [peak for peak in peaks if peak.misfit < 5 + 2 * len(peak.factor)]
+    sound.sort(key=lambda peak: -peak.log_mass)
+    return [peak for peak in sound if peak.log_mass > sound[0].log_mass - REAL_MODE]
+
+
+def _spread_out(peaks: list[Peak]) -> list[Peak]:
+    def gap(peak: Peak, other: Peak) -> Any:
+        return np.linalg.norm(peak.position - other.position)
+
+    order, rest = peaks[:1], list(range(1, len(peaks)))
+    while rest:
+        rest.sort(key=lambda i: min(gap(peaks[i], other) for other in order))
+        order.append(peaks[rest.pop()])
+    return order
+
+
+def _as_mixture(peaks: list[Peak]) -> Mixture:
+    masses = np.array([peak.log_mass for peak in peaks])
+    means, factors = np.array([p.position for p in peaks]), np.array([p.factor for p in peaks])
+    return Mixture.of(np.exp(masses - masses.max()), means, factors, lightest_tails(means.shape[1]))
+
+
+def describe_modes(density: Density, modes: Mixture) -> str:
+    return "; ".join(
+        f"about {weight:.0%} of the mass near {density.program.layout.describe(density.values_of(mean))}"
+        for weight, mean in zip(modes.weights[:4], modes.means, strict=False)
+    )

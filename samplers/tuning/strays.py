@@ -1,0 +1,38 @@
+"""Chains that more steps will not help: stranded in a negligible mode, or drifting without end."""
+
+import numpy as np
+
+from samplers.arrays import Array
+from samplers.layout import Layout
+
+STRANDED = 12.0  # in log mass: a share of six in a million
+RIDGE = 1e-7  # a ratio of standard deviations at which rounding takes over
+
+
+def stranded(positions: Array, log_densities: Array) -> tuple[list[int], int]:
+    """The chains whose region holds a negligible share of the mass, and the best chain."""
+    spread = positions.std(axis=1)
+    moving = np.all(spread > 0, axis=0)
+    # Height alone would condemn a low, wide mode, so each chain's volume counts too.
+    log_mass = log_densities.mean(axis=1) + np.log(spread[:, moving]).sum(axis=1)
+    best = int(np.argmax(log_densities.mean(axis=1)))
+    margin = STRANDED + np.sqrt(moving.sum())
+    lost = (log_mass < log_mass[best] - margin) & (log_densities.max(axis=1) < log_densities[best].min())
+    return np.flatnonzero(lost).tolist(), best
+
+
+def drifting(layout: Layout, positions: Array, coordinates: Array) -> list[str]:
+    """The parameters that have run off along a direction in which the density is flat."""
+    draws = positions[..., coordinates].reshape(-1, coordinates.size)
+    limits = np.full(layout.dimension, 1e60)
+    for slot in layout.slots.values():
+        if np.any(np.isfinite(slot.low) | np.isfinite(slot.high)):
+            limits[slot.coordinates] = 600.0  # the logarithm of nearly the largest float
+    gone = np.abs(draws).max(axis=0, initial=0) > limits[coordinates]
+    spread = draws.std(axis=0)
+    if not gone.any() and 1 < coordinates.size <= 200 and np.all(spread > 0):
+        unique = np.unique(draws[:: 1 + len(draws) // 2000], axis=0)
+        if len(unique) > 3 * coordinates.size + 10:
+            _, widths, axes = np.linalg.svd((unique - unique.mean(axis=0)) / spread, full_matrices=False)
+            gone = np.any(np.abs(axes[widths < RIDGE * widths[0]]) > 1e-3, axis=0)
+    return [layout.coordinate_label(coordinate) for coordinate in coordinates[gone]]

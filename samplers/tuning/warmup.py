@@ -1,0 +1,270 @@
+"""The coordinator's decisions: each phase as a pure function of the one before and its rows."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from samplers.arrays import Matrix
+from samplers.chain import log_density_of, step_label
+from samplers.density import Density
+from samplers.kernels.sweep import DIVERGENCES, EVALUATIONS, LP
+from samplers.moves import Block
+from samplers.phase import Phase, Rows, Snapshot, generator_for
+from samplers.program import Program
+from samplers.schedule import Automatic
+from samplers.tuning import contest, ladder, strays
+from samplers.tuning.families import Hamiltonian, Tuning
+from samplers.tuning.outset import Aims, Outset, is_searchable
+from samplers.tuning.window import Window
+
+GROWTH = 1.7  # of the evaluations from one window to the next
+WARMUP_SHARE = 0.25  # of the projected cost of sampling, beyond which tuning no longer pays
+MOST_ROWS = 3000  # stored for a window; longer ones are thinned
+MOST_VALUES = 4_000_000
+MOST_EVALUATIONS = 2_000_000  # of a chain in one window; warm-up then ends, settled or not
+ACCEPTANCES = (0.8, 0.9, 0.97, 0.995)  # wanted of a gradient step, as divergences persist
+DIVERGENT_SHARE = 0.001
+
+
+class Planner:
+    def __init__(self, program: Program, aims: Aims) -> None:
+        self.program, self.aims = program, aims
+        self.outset = Outset(program, aims)
+        self.blocks = [p for p in program.schedule.moves if isinstance(p.move, Block)]
+
+    @np.errstate(all="ignore")
+    def first(self, starts: Matrix, evaluations: int) -> Phase:
+        density = Density(self.program, generator_for(self.aims.seed))
+        densities = np.array([density.at(start) for start in starts])
+        phase = Phase(
+            index=0, kind="scout", rows=1, starts=starts, start_densities=densities, evaluations=evaluations
+        )
+        return phase if is_searchable(self.program) else self._sized(self.outset.first_window(phase, []))
+
+    @np.errstate(all="ignore")
+    def after(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
+        if phase.is_search:
+            following = self.outset.after_search(phase, rows)
+            return following if following.is_search else self._sized(following)
+        window = self._window(phase, rows, ends)
+        following = self._moved_on(phase, rows, ends)
+        fixed = [t.coordinates for t in phase.tunings if t.coordinates.size]
+        if fixed and not self.program.layout.counts:
+            names = strays.drifting(self.program.layout, rows["positions"], np.concatenate(fixed))
+            if names:
+                reason = (
+                    f"{', '.join(names[:8])} drift without end: the density is flat along a direction "
+                    "in them, so the posterior is improper. Give them a proper prior or remove one."
+                )
+                return replace(following, kind="stopped", notes=[reason])
+        lost, best = strays.stranded(window.positions, window.log_densities)
+        if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
+            kept = [chain for chain in range(phase.chains) if chain not in lost]
+            rest = {name: array[kept] for name, array in rows.items()}
+            window = self._window(phase, rest, [ends[chain] for chain in kept])
+            following = _restarted(following, rows, lost, best)
+        return self._retuned(following, window, may_end=not following.notes)
+
+    def again(self, sampling: Phase, evaluations: int, cause: str) -> Phase:
+        """Back to warm-up from a sampling phase whose draws are given up."""
+        progress, tunings = sampling.progress, sampling.tunings
+        if cause == "divergences":
+            tunings = [_more_careful(tuning) for tuning in tunings]
+        progress = replace(
+            progress,
+            returns=progress.returns + 1,
+            budget=max(2 * progress.budget, evaluations / sampling.chains / 2),
+            least=progress.evaluations + 2 * evaluations,
+            stalls=0,
+        )
+        note = f"Back to warm-up because of {cause}; the draws so far are discarded."
+        return self._sized(
+            replace(
+                sampling,
+                index=sampling.index + 1,
+                kind="warmup",
+                tunings=tunings,
+                progress=progress,
+                floor=np.inf,
+                evaluations=sampling.evaluations + evaluations,
+                notes=[note],
+            )
+        )
+
+    def can_cure(self, sampling: Phase, cause: str) -> bool:
+        if self.aims.warmup is not None or sampling.progress.returns >= 3:
+            return False
+        if cause == "divergences":
+            wanted = [t.wanted_acceptance for t in sampling.tunings if isinstance(t, Hamiltonian)]
+            return any(acceptance < ACCEPTANCES[-1] for acceptance in wanted)
+        return bool(sampling.tunings)
+
+    def _window(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Window:
+        skip = phase.rows // (2 if phase.progress.steps == 0 else 8)
+        statistics, positions = rows["statistics"][:, skip:], rows["positions"][:, skip:]
+        tried = np.isfinite(rows["acceptances"]).sum(axis=(0, 1))
+        rates = np.nansum(rows["acceptances"], axis=(0, 1)) / np.maximum(tried, 1)
+        adapted = {label: [end.adaptation[label] for end in ends] for label in ends[0].adaptation}
+        window = Window(
+            positions=positions,
+            gradients=rows["gradients"][:, skip:] if rows["gradients"].size else None,
+            log_densities=statistics[..., LP],
+            acceptances=dict(zip(adapted, rates.tolist(), strict=True)),
+            step_sizes={
+                label: math.exp(np.median([mean for _, count, mean in states if count]))
+                for label, states in adapted.items()
+                if any(count for _, count, _ in states)
+            },
+            steps=statistics[..., 0].size * phase.thin,
+            evaluations=statistics[..., EVALUATIONS].sum(),
+            divergences=int(statistics[..., DIVERGENCES].sum()),
+        )
+        layout = self.program.layout
+        steady = layout.coordinates([n for n, s in layout.slots.items() if not s.variable.count])
+        window.measure(np.concatenate([positions[..., steady], statistics[..., LP, None]], axis=2))
+        return window
+
+    def _moved_on(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
+        spent, tempering = int(rows["statistics"][..., EVALUATIONS].sum()), phase.tempering
+        if tempering:
+            rungs = np.array([end.positions[1:] for end in ends])
+            tempering = ladder.retuned(tempering, rows["tilts"][:, phase.rows // 4 :, 2:], rungs)
+        progress = replace(
+            phase.progress,
+            steps=phase.progress.steps + phase.rows * phase.thin,
+            evaluations=phase.progress.evaluations + spent,
+            budget=spent / phase.chains,
+        )
+        return replace(
+            phase,
+            index=phase.index + 1,
+            starts=np.array([end.positions[0] for end in ends]),
+            start_densities=np.array([log_density_of(end) for end in ends]),
+            tempering=tempering,
+            evaluations=phase.evaluations + spent,
+            progress=progress,
+            notes=[],
+        )
+
+    def _retuned(self, phase: Phase, window: Window, may_end: bool) -> Phase:
+        progress, tunings, finals = phase.progress, [], []
+        contested = False
+        for planned, tuning in zip(self.blocks, phase.tunings, strict=True):
+            suffix = step_label(self.program, planned, "")
+            scored = _scored(tuning, window.of_steps(suffix), progress.evaluations)
+            refitted = scored.refitted(window.of_steps(suffix))
+            final = scored if isinstance(scored, Hamiltonian) else refitted  # its step fits its metric
+            if isinstance(scored, Hamiltonian) and window.divergences > 2 + 10 * DIVERGENT_SHARE * window.steps and window.worst_ess > 30:
+                refitted = _more_careful(refitted)
+                contested = refitted is not scored and scored.wanted_acceptance < ACCEPTANCES[-1]
+            if isinstance(planned.move, Automatic) and progress.rivals:
+                field = [refitted, *progress.rivals]
+                trial = contest.challenger(field, refitted, window, progress.evaluations)
+                chosen = trial or contest.leader(field)
+                contested = contested or trial is not None
+                final = final if chosen is refitted else chosen
+                field[0] = refitted if chosen is refitted else _better_of(final, scored, refitted)
+                progress = replace(progress, rivals=[t for t in field if t.name != chosen.name])
+                refitted = chosen
+            tunings.append(refitted)
+            finals.append(final)
+
+        efficiency = max([window.efficiency, *(tuning.efficiency for tuning in finals)])
+        mixes_alone = window.own_ess > 30 and window.rhat > 1.3
+        progress = replace(
+            progress,
+            best=max(progress.best, efficiency) if window.worst_ess > 20 else 0.0,
+            stalls=progress.stalls + 1 if efficiency < 1.15 * progress.best else 0,
+            apart=progress.apart + 1 if mixes_alone else 0,
+            budget=progress.budget * (1.0 if contested else GROWTH),
+        )
+        phase = replace(phase, tunings=tunings, progress=progress)
+        if self._has_settled(phase, window, efficiency, may_end and not contested):
+            return self._sampling(replace(phase, tunings=finals), window)
+        return self._sized(phase, window)
+
+    def _has_settled(self, phase: Phase, window: Window, efficiency: float, may_end: bool) -> bool:
+        progress = phase.progress
+        if self.aims.warmup is not None:
+            return progress.steps >= self.aims.warmup
+        if progress.apart >= 3 or max(progress.budget, phase.rows * phase.thin) > MOST_EVALUATIONS:
+            return True
+        enough = efficiency * window.evaluations >= max(60, 4 * phase.chains) and window.rhat < 1.2
+        if not (enough and may_end) or progress.evaluations < progress.least:
+            return False
+        if phase.tempering:
+            return progress.steps > 300
+        projected = max(self.aims.ess, 600) / efficiency
+        return not phase.tunings or progress.stalls >= 3 or progress.evaluations > WARMUP_SHARE * projected
+
+    def _sized(self, phase: Phase, window: Window | None = None) -> Phase:
+        """Give a window of warm-up its length."""
+        progress = phase.progress
+        least = min((tuning.first_steps for tuning in phase.tunings), default=100)
+        cost = sum(tuning.cost for tuning in phase.tunings) or 1.0
+        if window and (phase.tempering or len(self.program.schedule.moves) > 1):
+            cost = max(window.evaluations / window.steps, 1.0)
+        steps = max(int(progress.budget / cost), least)
+        if window and not phase.tunings:
+            steps = max(int(GROWTH * phase.rows * phase.thin), least)
+        if self.aims.warmup is not None:
+            left = self.aims.warmup - progress.steps
+            if left <= 0:
+                return self._sampling(phase, None)
+            steps = left if left < 2.5 * steps else steps
+        most = int(np.clip(MOST_VALUES / (phase.starts.size + 1), 50, MOST_ROWS))
+        thin = -(-steps // most)
+        return replace(phase, rows=steps // thin, thin=thin)
+
+    def _sampling(self, phase: Phase, window: Window | None) -> Phase:
+        thin, floor = 1, phase.start_densities.min()
+        if window:
+            per_draw = window.steps / window.typical_ess
+            if len(phase.tunings) == len(self.program.schedule.moves) == 1:
+                per_draw = phase.tunings[0].steps_per_draw
+            # Keeping four draws an autocorrelation time loses about 2% of the information.
+            thin, floor = int(np.clip(per_draw / 4, 1, 1000)), window.log_densities.min()
+        thin = self.aims.thin or thin
+        names = [tuning.name for tuning in phase.tunings]
+        names += [p.label for p in self.program.schedule.moves if not isinstance(p.move, Block)]
+        rungs = f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
+        kept = f", keeping one step in {thin}" if thin > 1 else ""
+        note = f"Warm-up ended after {phase.progress.steps:,} steps. Sampling with {', '.join(names)}{rungs}{kept}."
+        return replace(phase, kind="sampling", rows=0, thin=thin, floor=floor - 2.0, notes=[*phase.notes, note])
+
+
+def _better_of(final: Tuning, scored: Tuning, refitted: Tuning) -> Tuning:
+    return scored if isinstance(scored, Hamiltonian) else refitted
+
+
+def _scored(tuning: Tuning, window: Window, spent: int) -> Tuning:
+    return replace(
+        tuning,
+        step_sizes=tuning.step_sizes | window.step_sizes,
+        efficiency=window.efficiency,
+        cost=max(window.evaluations / window.steps, 1.0),
+        steps_per_draw=window.steps / window.typical_ess,
+        tried_at=spent,
+    )
+
+
+def _more_careful(tuning: Tuning) -> Tuning:
+    if not isinstance(tuning, Hamiltonian):
+        return tuning
+    higher = [wanted for wanted in ACCEPTANCES if wanted > tuning.wanted_acceptance]
+    return replace(tuning, wanted_acceptance=higher[0]) if higher else tuning
+
+
+def _restarted(phase: Phase, rows: Rows, lost: list[int], best: int) -> Phase:
+    starts, densities = phase.starts.copy(), phase.start_densities.copy()
+    for turn, chain in enumerate(lost):
+        row = phase.rows // 2 + turn * (phase.rows // 2) // len(lost)
+        starts[chain], densities[chain] = rows["positions"][best, row], rows["statistics"][best, row, LP]
+    notes = [
+        f"Chain {chain} was stranded where the mass is negligible (log-density "
+        f"{phase.start_densities[chain]:.1f} against {phase.start_densities[best]:.1f}), and "
+        f"restarts from a draw of chain {best}."
+        for chain in lost
+    ]
+    return replace(phase, starts=starts, start_densities=densities, notes=notes)

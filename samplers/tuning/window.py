@@ -1,0 +1,72 @@
+"""What one window of warm-up shows: how well the chains mixed, and whether they agree."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from samplers.arrays import Array, Vector
+
+MOST_COLUMNS = 24  # the slowest by their lag-one correlation; ArviZ takes one at a time
+
+
+def arviz() -> Any:
+    """ArviZ's array functions, imported on first use: chains never need them."""
+    from arviz_stats.base import array_stats
+
+    return array_stats
+
+
+@dataclass
+class Window:
+    positions: Array  # chain by draw by coordinate, without the window's first part
+    gradients: Array | None
+    log_densities: Array
+    acceptances: dict[str, float]  # by step
+    step_sizes: dict[str, float]
+    steps: int  # behind these draws, in all chains
+    evaluations: float
+    divergences: int
+    worst_ess: float = 0.0
+    typical_ess: float = 0.0
+    rhat: float = np.inf
+    own_ess: float = 0.0  # the worst that a chain shows by itself
+
+    def measure(self, others: Array) -> None:
+        """`others` are the further columns that must mix: chain by draw by column."""
+        columns = np.moveaxis(others, 2, 0)
+        columns = columns[np.ptp(columns, axis=(1, 2)) > 1e-11 * np.abs(columns).max(axis=(1, 2))]
+        if not len(columns) or columns.shape[2] < 4:
+            self.worst_ess = self.typical_ess = self.own_ess = 1.0
+            return
+        centre = np.median(columns, axis=(1, 2), keepdims=True)
+        size = np.abs(columns - centre).mean(axis=(1, 2), keepdims=True)
+        tamed = np.arcsinh((columns - centre) / size)  # so that heavy tails have moments
+        columns = np.concatenate([tamed, np.abs(tamed)])
+        order = np.argsort(_roughness(columns))
+        slowest = columns[order[:MOST_COLUMNS]]
+        spaced = columns[order[np.linspace(0, len(order) - 1, 5).astype(int)]]
+        ess = np.nan_to_num(arviz().ess(slowest, method="mean"), nan=1.0)
+        self.worst_ess = float(ess.min())
+        self.typical_ess = float(np.nan_to_num(np.median(arviz().ess(spaced, method="mean")), nan=1))
+        worst = slowest[ess.argmin()]
+        halves = np.concatenate(np.split(worst[:, worst.shape[1] % 2 :], 2, axis=1))
+        self.rhat = float(arviz().rhat(halves, method="identity"))
+        self.own_ess = float(np.min(arviz().ess(worst[:, None], method="mean")))
+
+    def of_steps(self, suffix: str) -> "Window":
+        """With only one block's steps, under their plain names."""
+
+        def own(by_label: dict[str, float]) -> dict[str, float]:
+            return {k.removesuffix(suffix): v for k, v in by_label.items() if k.endswith(suffix)}
+
+        return replace(self, acceptances=own(self.acceptances), step_sizes=own(self.step_sizes))
+
+    @property
+    def efficiency(self) -> float:
+        """Effective draws an evaluation, in the worst direction."""
+        return self.worst_ess / max(self.evaluations, 1)
+
+
+def _roughness(columns: Array) -> Vector:
+    return np.asarray(np.diff(columns).var(axis=(1, 2)) / (columns.var(axis=(1, 2)) + 1e-300))
