@@ -27,7 +27,12 @@ def step_label(program: Program, planned: Planned, name: str) -> str:
 
 class Chain:
     def __init__(
-        self, program: Program, phase: Phase, seed: int, number: int, snapshot: Snapshot | None = None
+        self,
+        program: Program,
+        phase: Phase,
+        seed: int,
+        number: int,
+        snapshot: Snapshot | None = None,
     ) -> None:
         self.phase, self.rows = phase, 0
         self.rng = generator_for(seed, number, phase.index)
@@ -90,7 +95,9 @@ class Chain:
     def hot_stages(self) -> list[Stage]:
         """Moves that are right at any temperature: no Gibbs draws, and slices for every block."""
         program = self.density.program
-        blocks = [p.move for s in program.schedule.hot_stages for p in s if isinstance(p.move, Block)]
+        blocks = [
+            p.move for s in program.schedule.hot_stages for p in s if isinstance(p.move, Block)
+        ]
         tunings: list[Tuning] = []
         for block in blocks:
             coordinates = program.layout.coordinates(list(block.updates))
@@ -100,7 +107,9 @@ class Chain:
 
     def _start(self, number: int) -> None:
         if self.phase.tempering:
-            for point, position in zip(self.points[1:], self.phase.tempering.starts[number], strict=True):
+            for point, position in zip(
+                self.points[1:], self.phase.tempering.starts[number], strict=True
+            ):
                 self.density.at(position, point)
         self._reproduce(self.phase.starts[number], self.phase.start_densities[number])
 
@@ -156,10 +165,15 @@ class Chain:
     def _restore(self, snapshot: Snapshot) -> None:
         self._reproduce(snapshot.positions[0], log_density_of(snapshot))
         self.rows = snapshot.rows
-        state, (high, low, has_half, half) = self.rng.bit_generator.state, snapshot.generator.tolist()
+        state, (high, low, has_half, half) = (
+            self.rng.bit_generator.state,
+            snapshot.generator.tolist(),
+        )
         state["state"]["state"] = high * 2**64 + low
         self.rng.bit_generator.state = {**state, "has_uint32": has_half, "uinteger": half}
-        for point, position, packed in zip(self.points, snapshot.positions, snapshot.points, strict=True):
+        for point, position, packed in zip(
+            self.points, snapshot.positions, snapshot.points, strict=True
+        ):
             point.position[:], point.has_density = position, True
             numbers, point.values[:], point.gradient[:] = np.split(
                 packed, [len(POINT_NUMBERS), len(POINT_NUMBERS) + point.values.size]

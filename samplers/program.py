@@ -95,6 +95,5 @@ def _check_use(layout: Layout, densities: list[UserFunction]) -> None:
         if name not in taken | layout.counts:
             raise InputError(
                 f"The density does not take the parameter {name!r}, so it has no distribution. "
-                "Add it to the density's arguments or remove it. "
-                + suggestion(name, taken)
+                "Add it to the density's arguments or remove it. " + suggestion(name, taken)
             )

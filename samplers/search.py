@@ -29,7 +29,12 @@ class Searcher:
     """Has a Chain's interface. Each row has a generator of its own, so no state is carried."""
 
     def __init__(
-        self, program: Program, phase: Phase, seed: int, number: int, snapshot: Snapshot | None = None
+        self,
+        program: Program,
+        phase: Phase,
+        seed: int,
+        number: int,
+        snapshot: Snapshot | None = None,
     ) -> None:
         self.phase, self.seed, self.number = phase, seed, number
         self.rows = snapshot.rows if snapshot else 0
@@ -75,7 +80,9 @@ class Searcher:
 
     def _best_integers(self, position: Vector) -> Vector:
         """Greedy steps on each Integer, from long ones to short."""
-        slots = [slot for slot in self.density.program.layout.slots.values() if slot.variable.integer]
+        slots = [
+            slot for slot in self.density.program.layout.slots.values() if slot.variable.integer
+        ]
         height = self.density.at(position) if slots else 0.0
         for slot in slots:
             for coordinate, reach in zip(slot.coordinates, slot.high - slot.low, strict=True):
@@ -92,7 +99,13 @@ def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:
     table = rows["peaks"].swapaxes(0, 1).reshape(-1, rows["peaks"].shape[2])
     size = round((table.shape[1] - 4 - dimension) ** 0.5)
     peaks = [
-        Peak(row[4 : 4 + dimension], row[1], row[4 + dimension :].reshape(size, size), bool(row[2]), row[3])
+        Peak(
+            row[4 : 4 + dimension],
+            row[1],
+            row[4 + dimension :].reshape(size, size),
+            bool(row[2]),
+            row[3],
+        )
         for row in table
     ]
     return peaks, int(table[:, 0].sum())
@@ -117,5 +130,7 @@ def worth_measuring(peaks: list[Peak]) -> list[Peak]:
     tops = [peak for peak in peaks if peak.is_top]
     height = max((peak.log_density for peak in peaks), default=0.0)
     mass = max((peak.log_mass for peak in tops), default=0.0)
-    near = [p for p in tops if p.log_density > height - NEGLIGIBLE or p.log_mass > mass - NEGLIGIBLE]
+    near = [
+        p for p in tops if p.log_density > height - NEGLIGIBLE or p.log_mass > mass - NEGLIGIBLE
+    ]
     return near[:MOST_PEAKS]

@@ -25,12 +25,16 @@ def draw_start(density: Density, rng: np.random.Generator, *, wide: bool = False
             elif slot.kind == BOUNDED:
                 unbounded = np.isinf(slot.low) & np.isinf(slot.high)
                 reach = (WIDE if wide and not late else 1.0) * 10 ** (late % 8 - 2 if late else 0)
-                position[slot.coordinates] *= np.where(unbounded, reach, min(reach, 5) if late else 1)
+                position[slot.coordinates] *= np.where(
+                    unbounded, reach, min(reach, 5) if late else 1
+                )
         if density.program.initial:
             position = _near_initial(density, rng, position, 0.8**late)
         if density.at(position) > -np.inf:
             return position
-    cause = f"\nThe last error:\n{users_traceback(density.last_error)}" if density.last_error else ""
+    cause = (
+        f"\nThe last error:\n{users_traceback(density.last_error)}" if density.last_error else ""
+    )
     raise InputError(
         f"The density was -inf or undefined at all {TRIES} starting points tried, "
         f"{'around `initial`' if density.program.initial else 'near 0 and far from it'}; the last "

@@ -26,7 +26,9 @@ def fixed_step(density: Density, planned: Planned) -> Step:
     }
     if isinstance(move, Gibbs | Metropolis | Jump):
         forward = own.get("draw") or own.get("propose") or own["forward"]
-        update = user_moves.Update(spans=spans, forward=forward, backward=own.get("backward", forward))
+        update = user_moves.Update(
+            spans=spans, forward=forward, backward=own.get("backward", forward)
+        )
         return step_of(user_moves.gibbs if isinstance(move, Gibbs) else user_moves.hastings, update)
     if isinstance(move, BirthDeath | SplitMerge):
         components = jumps.Components(

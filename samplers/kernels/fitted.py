@@ -52,7 +52,9 @@ def _measure(proposal: Proposal, membership: Membership, position: Vector) -> No
             centred[i] = membership.at[i] - proposal.means[k, i]
         for i in range(dimension):
             distance += dot(centred[: i + 1], proposal.inverse_factors[k, i]) ** 2
-        term = proposal.log_constants[k] - (freedom + dimension) / 2 * math.log1p(distance / freedom)
+        term = proposal.log_constants[k] - (freedom + dimension) / 2 * math.log1p(
+            distance / freedom
+        )
         membership.distances[k], membership.shares[k] = distance, term
         highest = term if term > highest else highest
     total = 0.0

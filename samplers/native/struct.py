@@ -152,7 +152,9 @@ def _borrowed_array(context: Any, builder: Any, kind: Any, address: Any, shape: 
 def _read_field(context: Any, builder: Any, kind: StructType, address: Any, name: str) -> Any:
     at, field = kind.fields[name]
     if isinstance(field, types.Array):
-        data, *shape = (builder.load(_slot(builder, address, at + i)) for i in range(field.ndim + 1))
+        data, *shape = (
+            builder.load(_slot(builder, address, at + i)) for i in range(field.ndim + 1)
+        )
         return _borrowed_array(context, builder, field, data, shape)
     return context.unpack_value(
         builder, field, _slot(builder, address, at, context.get_data_type(field))

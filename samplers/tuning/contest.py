@@ -16,14 +16,18 @@ MOST_FITTED_WITH_GRADIENT = 60  # dimensions; beyond this only a near-normal pos
 RETRIAL = 6  # a loser is tried again when warm-up has grown this many times
 
 
-def entrants(dimension: int, has_gradient: bool, near_normal: bool, several_modes: bool) -> list[str]:
+def entrants(
+    dimension: int, has_gradient: bool, near_normal: bool, several_modes: bool
+) -> list[str]:
     """The first of them starts."""
     if several_modes:
         return ["fitted"]  # the only one that crosses between modes
     robust = ["nuts", "hmc"] if has_gradient else ["slice"]
     if near_normal:
         return ["fitted", *robust]
-    return robust + ["fitted"] * (dimension <= (MOST_FITTED_WITH_GRADIENT if has_gradient else MOST_DENSE))
+    return robust + ["fitted"] * (
+        dimension <= (MOST_FITTED_WITH_GRADIENT if has_gradient else MOST_DENSE)
+    )
 
 
 def leader(field: list[Tuning]) -> Tuning:

@@ -124,7 +124,9 @@ def _em(start: Mixture, draws: Matrix, ess: float, trust: float, passes: int) ->
         stiffness = (prior + 0.3 * mixture.dimension)[:, None, None]
         scatter = whitened.mT @ whitened + stiffness * (prior_factor @ prior_factor.mT)
         scatter /= counts[:, None, None] + stiffness
-        scatter += 1e-12 * np.trace(scatter, axis1=1, axis2=2)[:, None, None] * np.eye(shift.shape[1])
+        scatter += (
+            1e-12 * np.trace(scatter, axis1=1, axis2=2)[:, None, None] * np.eye(shift.shape[1])
+        )
         mixture = Mixture.of(
             counts + prior,
             mixture.means + (mixture.factors @ shift[:, :, None])[:, :, 0],

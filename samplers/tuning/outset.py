@@ -54,7 +54,11 @@ HOW_TO_GET_A_GRADIENT = "Define `gradient`, write the density in jax.numpy, or u
 
 def is_searchable(program: Program) -> bool:
     layout = program.layout
-    return not layout.counts and layout.dimension <= MOST_DENSE and continuous_coordinates(program).size > 0
+    return (
+        not layout.counts
+        and layout.dimension <= MOST_DENSE
+        and continuous_coordinates(program).size > 0
+    )
 
 
 class Outset:
@@ -64,7 +68,9 @@ class Outset:
     def after_search(self, phase: Phase, rows: Rows) -> Phase:
         peaks, spent = read_peaks(rows, self.program.layout.dimension)
         moving = continuous_coordinates(self.program)
-        following = replace(phase, index=phase.index + 1, evaluations=phase.evaluations + spent, notes=[])
+        following = replace(
+            phase, index=phase.index + 1, evaluations=phase.evaluations + spent, notes=[]
+        )
         if phase.kind == "scout":
             tops = [peak for peak in distinct(peaks, moving) if peak.is_top]
             rows_each = math.ceil((STARTS - phase.chains) / phase.chains)
@@ -72,12 +78,18 @@ class Outset:
                 return replace(following, kind="survey", rows=rows_each, peaks=tops)
         if phase.kind == "measure":
             measured = zip(peaks, phase.peaks, strict=False)
-            return self.first_window(following, [replace(p, visits=old.visits) for p, old in measured])
+            return self.first_window(
+                following, [replace(p, visits=old.visits) for p, old in measured]
+            )
         found = distinct([*phase.peaks, *peaks], moving)
         chosen = worth_measuring(found)
         notes = []
-        if poor := sum(peak.visits for peak in found if peak.is_top) - sum(p.visits for p in chosen):
-            notes = [f"{poor} of the searches ended in modes of negligible mass, where no chain starts."]
+        if poor := sum(peak.visits for peak in found if peak.is_top) - sum(
+            p.visits for p in chosen
+        ):
+            notes = [
+                f"{poor} of the searches ended in modes of negligible mass, where no chain starts."
+            ]
         if not chosen:
             return self.first_window(following, [])
         rows_each = math.ceil(len(chosen) / phase.chains)
@@ -91,21 +103,29 @@ class Outset:
         notes, modes = [], None
         starts = phase.starts
         if peaks:
-            starts = np.array([self._start(density, peaks, c, phase.starts[c]) for c in range(phase.chains)])
+            starts = np.array(
+                [self._start(density, peaks, c, phase.starts[c]) for c in range(phase.chains)]
+            )
         if self.aims.groups:
             starts = starts[np.arange(phase.chains) % self.aims.groups]
         if peaks and program.layout.is_continuous:
             modes = _as_mixture(peaks)
             if len(peaks) > 1:
-                notes.append(f"The search found {len(peaks)} modes: {describe_modes(density, modes)}.")
+                notes.append(
+                    f"The search found {len(peaks)} modes: {describe_modes(density, modes)}."
+                )
         fields = [self._field(block, starts, peaks, modes) for block in program.schedule.blocks]
         if not program.has_gradient and any(field[0].dimension > MOST_DENSE for field in fields):
-            notes.append(f"With this many parameters a gradient is far faster. {HOW_TO_GET_A_GRADIENT}")
+            notes.append(
+                f"With this many parameters a gradient is far faster. {HOW_TO_GET_A_GRADIENT}"
+            )
         tempering = None
         if self.aims.sampler == "tempering":
             means = modes.means if modes else starts
             scales = np.linalg.norm(modes.factors, axis=2) if modes else np.ones_like(starts)
-            tempering = first_ladder(starts, *((None, None) if program.is_split else (means, scales)))
+            tempering = first_ladder(
+                starts, *((None, None) if program.is_split else (means, scales))
+            )
         return replace(
             phase,
             kind="warmup",
@@ -130,24 +150,39 @@ class Outset:
                 return position
         return fallback
 
-    def _field(self, block: Block, starts: Matrix, peaks: list[Peak], modes: Mixture | None) -> list[Tuning]:
+    def _field(
+        self, block: Block, starts: Matrix, peaks: list[Peak], modes: Mixture | None
+    ) -> list[Tuning]:
         """The families that compete for a block; the first starts."""
         program, layout = self.program, self.program.layout
         coordinates = np.sort(layout.coordinates(list(block.updates)))
         if any(layout.slots[name].variable.count for name in block.updates):
-            return [Slicing(coordinates=coordinates, scale=np.ones(coordinates.size), factor=np.zeros((0, 0)))]
+            return [
+                Slicing(
+                    coordinates=coordinates,
+                    scale=np.ones(coordinates.size),
+                    factor=np.zeros((0, 0)),
+                )
+            ]
         centre, factor, near_normal = starts.mean(axis=0)[coordinates], None, False
         whole = coordinates.size == layout.dimension
         if peaks:
             chosen = np.isin(continuous_coordinates(program), coordinates)
             centre, factor = peaks[0].position[coordinates], triangular(peaks[0].factor[chosen])
-            near_normal = peaks[0].misfit < 3 or (coordinates.size < 20 and not program.has_gradient)
+            near_normal = peaks[0].misfit < 3 or (
+                coordinates.size < 20 and not program.has_gradient
+            )
         names = [self.aims.sampler if isinstance(block, Automatic) else block.sampler]
         if names[0] not in FAMILIES:
-            names = entrants(coordinates.size, program.has_gradient, near_normal, whole and len(peaks) > 1)
+            names = entrants(
+                coordinates.size, program.has_gradient, near_normal, whole and len(peaks) > 1
+            )
         if self.aims.sampler == "tempering":
             names = names[:1]
-        return [first_tuning(name, coordinates, centre, factor, modes if whole else None) for name in names]
+        return [
+            first_tuning(name, coordinates, centre, factor, modes if whole else None)
+            for name in names
+        ]
 
 
 def _real_modes(peaks: list[Peak]) -> list[Peak]:

@@ -17,7 +17,9 @@ def stranded(positions: Array, log_densities: Array) -> tuple[list[int], int]:
     log_mass = log_densities.mean(axis=1) + np.log(spread[:, moving]).sum(axis=1)
     best = int(np.argmax(log_densities.mean(axis=1)))
     margin = STRANDED + np.sqrt(moving.sum())
-    lost = (log_mass < log_mass[best] - margin) & (log_densities.max(axis=1) < log_densities[best].min())
+    lost = (log_mass < log_mass[best] - margin) & (
+        log_densities.max(axis=1) < log_densities[best].min()
+    )
     return np.flatnonzero(lost).tolist(), best
 
 
@@ -33,6 +35,8 @@ def drifting(layout: Layout, positions: Array, coordinates: Array) -> list[str]:
     if not gone.any() and 1 < coordinates.size <= 200 and np.all(spread > 0):
         unique = np.unique(draws[:: 1 + len(draws) // 2000], axis=0)
         if len(unique) > 3 * coordinates.size + 10:
-            _, widths, axes = np.linalg.svd((unique - unique.mean(axis=0)) / spread, full_matrices=False)
+            _, widths, axes = np.linalg.svd(
+                (unique - unique.mean(axis=0)) / spread, full_matrices=False
+            )
             gone = np.any(np.abs(axes[widths < RIDGE * widths[0]]) > 1e-3, axis=0)
     return [layout.coordinate_label(coordinate) for coordinate in coordinates[gone]]

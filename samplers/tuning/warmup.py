@@ -38,9 +38,18 @@ class Planner:
         density = Density(self.program, generator_for(self.aims.seed))
         densities = np.array([density.at(start) for start in starts])
         phase = Phase(
-            index=0, kind="scout", rows=1, starts=starts, start_densities=densities, evaluations=evaluations
+            index=0,
+            kind="scout",
+            rows=1,
+            starts=starts,
+            start_densities=densities,
+            evaluations=evaluations,
         )
-        return phase if is_searchable(self.program) else self._sized(self.outset.first_window(phase, []))
+        return (
+            phase
+            if is_searchable(self.program)
+            else self._sized(self.outset.first_window(phase, []))
+        )
 
     @np.errstate(all="ignore")
     def after(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
@@ -154,8 +163,14 @@ class Planner:
             suffix = step_label(self.program, planned, "")
             scored = _scored(tuning, window.of_steps(suffix), progress.evaluations)
             refitted = scored.refitted(window.of_steps(suffix))
-            final = scored if isinstance(scored, Hamiltonian) else refitted  # its step fits its metric
-            if isinstance(scored, Hamiltonian) and window.divergences > 2 + 10 * DIVERGENT_SHARE * window.steps and window.worst_ess > 30:
+            final = (
+                scored if isinstance(scored, Hamiltonian) else refitted
+            )  # its step fits its metric
+            if (
+                isinstance(scored, Hamiltonian)
+                and window.divergences > 2 + 10 * DIVERGENT_SHARE * window.steps
+                and window.worst_ess > 30
+            ):
                 refitted = _more_careful(refitted)
                 contested = refitted is not scored and scored.wanted_acceptance < ACCEPTANCES[-1]
             if isinstance(planned.move, Automatic) and progress.rivals:
@@ -196,7 +211,11 @@ class Planner:
         if phase.tempering:
             return progress.steps > 300
         projected = max(self.aims.ess, 600) / efficiency
-        return not phase.tunings or progress.stalls >= 3 or progress.evaluations > WARMUP_SHARE * projected
+        return (
+            not phase.tunings
+            or progress.stalls >= 3
+            or progress.evaluations > WARMUP_SHARE * projected
+        )
 
     def _sized(self, phase: Phase, window: Window | None = None) -> Phase:
         """Give a window of warm-up its length."""
@@ -231,7 +250,9 @@ class Planner:
         rungs = f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
         kept = f", keeping one step in {thin}" if thin > 1 else ""
         note = f"Warm-up ended after {phase.progress.steps:,} steps. Sampling with {', '.join(names)}{rungs}{kept}."
-        return replace(phase, kind="sampling", rows=0, thin=thin, floor=floor - 2.0, notes=[*phase.notes, note])
+        return replace(
+            phase, kind="sampling", rows=0, thin=thin, floor=floor - 2.0, notes=[*phase.notes, note]
+        )
 
 
 def _better_of(final: Tuning, scored: Tuning, refitted: Tuning) -> Tuning:
@@ -260,7 +281,10 @@ def _restarted(phase: Phase, rows: Rows, lost: list[int], best: int) -> Phase:
     starts, densities = phase.starts.copy(), phase.start_densities.copy()
     for turn, chain in enumerate(lost):
         row = phase.rows // 2 + turn * (phase.rows // 2) // len(lost)
-        starts[chain], densities[chain] = rows["positions"][best, row], rows["statistics"][best, row, LP]
+        starts[chain], densities[chain] = (
+            rows["positions"][best, row],
+            rows["statistics"][best, row, LP],
+        )
     notes = [
         f"Chain {chain} was stranded where the mass is negligible (log-density "
         f"{phase.start_densities[chain]:.1f} against {phase.start_densities[best]:.1f}), and "

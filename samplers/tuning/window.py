@@ -1,20 +1,13 @@
 """What one window of warm-up shows: how well the chains mixed, and whether they agree."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from samplers.arrays import Array, Vector
+from samplers.mixing import FEWEST_DRAWS, effective_size, halves, scale_reduction
 
-MOST_COLUMNS = 24  # the slowest by their lag-one correlation; ArviZ takes one at a time
-
-
-def arviz() -> Any:
-    """ArviZ's array functions, imported on first use: chains never need them."""
-    from arviz_stats.base import array_stats
-
-    return array_stats
+MOST_COLUMNS = 48  # the slowest, by their lag-one correlation
 
 
 @dataclass
@@ -36,7 +29,7 @@ class Window:
         """`others` are the further columns that must mix: chain by draw by column."""
         columns = np.moveaxis(others, 2, 0)
         columns = columns[np.ptp(columns, axis=(1, 2)) > 1e-11 * np.abs(columns).max(axis=(1, 2))]
-        if not len(columns) or columns.shape[2] < 4:
+        if not len(columns) or columns.shape[2] < FEWEST_DRAWS // 2:
             self.worst_ess = self.typical_ess = self.own_ess = 1.0
             return
         centre = np.median(columns, axis=(1, 2), keepdims=True)
@@ -46,13 +39,12 @@ class Window:
         order = np.argsort(_roughness(columns))
         slowest = columns[order[:MOST_COLUMNS]]
         spaced = columns[order[np.linspace(0, len(order) - 1, 5).astype(int)]]
-        ess = np.nan_to_num(arviz().ess(slowest, method="mean"), nan=1.0)
+        ess = effective_size(halves(slowest))
         self.worst_ess = float(ess.min())
-        self.typical_ess = float(np.nan_to_num(np.median(arviz().ess(spaced, method="mean")), nan=1))
+        self.typical_ess = float(np.median(effective_size(halves(spaced))))
         worst = slowest[ess.argmin()]
-        halves = np.concatenate(np.split(worst[:, worst.shape[1] % 2 :], 2, axis=1))
-        self.rhat = float(arviz().rhat(halves, method="identity"))
-        self.own_ess = float(np.min(arviz().ess(worst[:, None], method="mean")))
+        self.rhat = float(scale_reduction(halves(worst[None]))[0])
+        self.own_ess = float(effective_size(halves(worst[:, None])).min())
 
     def of_steps(self, suffix: str) -> "Window":
         """With only one block's steps, under their plain names."""
@@ -65,7 +57,7 @@ class Window:
     @property
     def efficiency(self) -> float:
         """Effective draws an evaluation, in the worst direction."""
-        return self.worst_ess / max(self.evaluations, 1)
+        return self.worst_ess / max(float(self.evaluations), 1)
 
 
 def _roughness(columns: Array) -> Vector:

@@ -1,0 +1,1 @@
+"""Runs chains, stores them, and decides when to stop."""

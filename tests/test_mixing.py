@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+from samplers import mixing
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    chains=st.integers(2, 5),
+    draws=st.integers(20, 3000),
+    memory=st.sampled_from([-0.6, 0.0, 0.7, 0.999]),
+    shape=st.sampled_from([np.positive, np.round, np.sinh]),
+)
+def test_diagnostics_equal_arviz(seed, chains, draws, memory, shape):
+    noise = np.random.default_rng(seed).standard_normal((chains, draws))
+    series = shape(lfilter([1], [1, -memory], noise))
+    ours = mixing.measure(series[None])
+    assert ours.rhat[0] == pytest.approx(array_stats.rhat(series), rel=1e-7)
+    assert ours.ess_bulk[0] == pytest.approx(array_stats.ess(series, method="bulk"), rel=1e-7)
+    tail = array_stats.ess(series, method="tail", prob=(0.05, 0.95))
+    assert ours.ess_tail[0] == pytest.approx(tail, rel=1e-7)
+    error = array_stats.mcse(series, method="mean")
+    assert mixing.standard_error(series[None])[0] == pytest.approx(error, rel=1e-7)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_one_value_that_is_not_finite_spoils_its_column_only(value):
+    columns = np.random.default_rng(0).standard_normal((2, 4, 100))
+    columns[0, 1, 7] = value
+    result = np.array(mixing.measure(columns))
+    assert np.isnan(result[:, 0]).all() and np.isfinite(result[:, 1]).all()
+
+
+def test_nested_rhat_sees_groups_apart_and_forgives_short_chains():
+    draws = lfilter([1], [1, -0.8], np.random.default_rng(0).standard_normal((1, 512, 60)))
+    assert mixing.measure(draws).rhat[0] > 1.05
+    assert mixing.measure(draws, groups=8).rhat[0] < 1.01
+    draws[:, ::8] += 2
+    assert mixing.measure(draws, groups=8).rhat[0] > 1.03
