@@ -7,7 +7,7 @@ from samplers.density import Density
 from samplers.errors import RunError
 from samplers.kernels import sweep
 from samplers.kernels.sweep import STATISTICS, Ladder, Stage, Step, Sweeps
-from samplers.kernels.target import Point
+from samplers.kernels.target import Point, derive
 from samplers.moves import Block
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.preflight import same_to_rounding
@@ -26,19 +26,16 @@ def step_label(program: Program, planned: Planned, name: str) -> str:
 
 
 class Chain:
-    def __init__(
-        self,
-        program: Program,
-        phase: Phase,
-        seed: int,
-        number: int,
-        snapshot: Snapshot | None = None,
-    ) -> None:
-        self.phase, self.rows = phase, 0
+    def __init__(self, program: Program, phase: Phase, seed: int, number: int) -> None:
+        """Compiles what it needs, and calls nothing of the user's until `begin`."""
+        self.phase, self.number, self.rows = phase, number, 0
         self.rng = generator_for(seed, number, phase.index)
         self.density = Density(program, self.rng)
         self.steps: dict[str, Step] = {}
-        stages = self._stages(program.schedule.stages, phase.tunings, self.steps)
+        schedule = program.schedule.stages
+        if phase.kind == "warmup" and not phase.progress.steps:
+            schedule = program.schedule.without_jumps()
+        stages = self._stages(schedule, phase.tunings, self.steps)
         if phase.kind == "sampling":
             for step in self.steps.values():
                 step.wanted_acceptance = 0.0
@@ -52,13 +49,17 @@ class Chain:
             thin=phase.thin,
             **dict.fromkeys(self._widths(), empty),
         )
-        with np.errstate(all="ignore"):
-            if snapshot:
-                self._restore(snapshot)
-            else:
-                self._start(number)
-        self.density.target.evaluations = 0
-        self.density.target.floor = phase.floor
+        assert sweep.run.address and derive.address
+
+    @np.errstate(all="ignore")
+    def begin(self, snapshot: Snapshot | None = None) -> "Chain":
+        if snapshot:
+            self._restore(snapshot)
+        else:
+            self._start(self.number)
+        target = self.density.target
+        target.evaluations, target.undefined, target.floor = 0, 0, self.phase.floor
+        return self
 
     def _stages(
         self, schedule: list[list[Planned]], tunings: list[Tuning], labelled: dict[str, Step]

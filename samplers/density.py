@@ -124,14 +124,11 @@ class Density:
         """The parameters and derived quantities of these draws."""
         derived = np.full((len(values), sum(v.size for v in self.program.derived)), np.nan)
         if derived.size:
-            moved = np.ones(len(values), dtype=bool)
-            moved[1:] = np.any(values[1:] != values[:-1], axis=1)
-            for row in np.flatnonzero(moved):
-                results = self.results("derived", values[row])
-                if results is None:
-                    raise self.exception("derived")
-                derived[row] = results
-            derived = derived[np.flatnonzero(moved)[np.cumsum(moved) - 1]]
+            work = kernel.Derivation(
+                routine=self.routines["derived"], values=values, derived=derived
+            )
+            kernel.derive(self.target, work)
+            self.raise_fault()
         return np.hstack([self.program.stored_values(values), derived])
 
     def halt(self) -> None:

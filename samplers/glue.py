@@ -42,6 +42,7 @@ class UserFunction:
     recipe: Callable[[], tuple[str, Callable[[], Any]]] | None = None
     identity: str = ""  # of the compiled code in use, if any
     why_python: str = ""
+    engine: str = "Numba"
 
     def compile(self) -> None:
         try:

@@ -1,46 +1,19 @@
-"""Where each parameter lies in the flat vectors, and the named arrays that a run stores."""
+"""Where each parameter lies in the flat vectors."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from samplers.arrays import Array, Indices, Vector
 from samplers.errors import InputError, suggestion
 from samplers.kernels.transforms import BOUNDED, INTEGER, ORDERED, SIMPLEX, Span
 from samplers.parameters import Integer, Ordered, Parameter, Simplex
+from samplers.scope import LABELS
+from samplers.variable import Variable
 
 KINDS = {Integer: INTEGER, Ordered: ORDERED, Simplex: SIMPLEX}
 RESERVED = ("rng", "chain", "draw")
-
-
-class Variable(msgspec.Struct, frozen=True):
-    """One stored quantity."""
-
-    name: str
-    shape: tuple[int, ...] = ()
-    dims: tuple[str, ...] = ()
-    coords: dict[str, list[Any]] = {}
-    integer: bool = False
-    derived: bool = False
-    count: str = ""  # the Integer that gives its length, where that varies
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def dimensions(self) -> tuple[str, ...]:
-        return self.dims or tuple(f"{self.name}_dim_{i}" for i in range(len(self.shape)))
-
-    def label(self, flat_index: int) -> str:
-        if not self.shape:
-            return self.name
-        at = zip(self.dimensions, np.unravel_index(flat_index, self.shape), strict=True)
-        parts = (str(self.coords[dim][i] if dim in self.coords else i) for dim, i in at)
-        return f"{self.name}[{', '.join(parts)}]"
 
 
 class Slot(NamedTuple):
@@ -115,11 +88,29 @@ class Layout:
             named[name] = value.astype(np.int64 if slot.kind == INTEGER else float)[()]
         return named
 
-    def describe(self, values: Vector) -> str:
-        return ", ".join(
-            f"{name}={np.array2string(np.asarray(value), threshold=12, separator=', ')}"
-            for name, value in list(self.named(values).items())[:20]
-        )
+    def describe(self, values: Vector, digits: int = 8) -> str:
+        def text(value: Any) -> str:
+            style: Any = {"float_kind": lambda number: f"{number:.{digits}g}"}
+            return np.array2string(value, 10**6, separator=", ", threshold=12, formatter=style)
+
+        named = list(self.named(values).items())
+        return ", ".join(f"{name}={text(np.asarray(value))}" for name, value in named[:20])
+
+    def is_beside_a_bound(self, position: Vector) -> bool:
+        """So close that a stored value no longer gives the position back."""
+        curved = [
+            name
+            for name, slot in self.slots.items()
+            if slot.kind != INTEGER
+            and (slot.kind == ORDERED or np.isfinite([slot.low, slot.high]).any())
+        ]
+        return bool(np.any(np.abs(position[self.coordinates(curved)]) > 12))
+
+
+def plain_labels(labels: Any) -> list[Any]:
+    """Numbers as they are, and anything else as text."""
+    numeric = all(isinstance(label, int | float | np.number) for label in labels)
+    return np.asarray(labels).tolist() if numeric else [str(label) for label in labels]
 
 
 def _extents(parameter: Any) -> tuple[Any, ...]:
@@ -147,17 +138,27 @@ def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any])
         if np.min(declared.low) < 0:
             raise InputError(f"{count!r} is a length, so its lower bound cannot be negative.")
         extents = (declared.high,)
-    shape = tuple(_extent(name, extent, data) for extent in extents)
+    labelled = [e for e in extents if isinstance(e, str) and e.endswith(LABELS) and e in data]
+    shape = tuple(len(data[e]) if e in labelled else _extent(name, e, data) for e in extents)
     if not extents:
         shape = np.broadcast_shapes(np.shape(parameter.low), np.shape(parameter.high))  # type: ignore[attr-defined]
     dims = (parameter.dims,) if isinstance(parameter.dims, str) else tuple(parameter.dims)
     if dims and len(dims) != len(shape):
         raise InputError(f"{name!r} has {len(shape)} dimensions but {len(dims)} dims.")
-    coords = {dim: np.asarray(labels).tolist() for dim, labels in parameter.coords.items()}
+    coords = {dim: plain_labels(labels) for dim, labels in parameter.coords.items()}
+    for axis, extent in enumerate(extents):
+        if extent in labelled:
+            dims = dims or Variable(name, shape).dimensions
+            dim = dims[axis] if parameter.dims else extent.removesuffix(LABELS)
+            dims, coords[dim] = (*dims[:axis], dim, *dims[axis + 1 :]), plain_labels(data[extent])
     for dim, labels in coords.items():
         if dim not in dims or len(labels) != shape[dims.index(dim)]:
             raise InputError(f"The coords {dim!r} of {name!r} match none of its dims in length.")
-    return Variable(name, shape, dims, coords, integer=isinstance(parameter, Integer), count=count)
+    integer, fixed = (
+        isinstance(parameter, Integer),
+        isinstance(parameter, Simplex) and shape == (1,),
+    )
+    return Variable(name, shape, dims, coords, integer=integer, fixed=fixed, count=count)
 
 
 def _extent(name: str, extent: Any, data: Mapping[str, Any]) -> int:

@@ -12,12 +12,19 @@ from samplers.arrays import Array, Vector
 from samplers.kernels import diagnostics
 
 FEWEST_DRAWS = 8
+ROUNDING = 1e-14
 
 
 class Mixing(NamedTuple):
     rhat: Vector
     ess_bulk: Vector
     ess_tail: Vector
+
+
+@np.errstate(invalid="ignore")
+def is_constant(lowest: Vector, highest: Vector) -> Array:
+    """To rounding, as the sum of a simplex is."""
+    return np.asarray(np.isfinite(highest) & (highest - lowest <= ROUNDING * np.abs(highest)))
 
 
 def halves(columns: Array) -> Array:

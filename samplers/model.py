@@ -50,12 +50,14 @@ class Model:
                 "The model defines neither `parameters` nor a PyMC `model`. "
                 "`mcmc example eight_schools` prints a model file."
             )
-        fields = [field.name for field in dataclasses.fields(cls)]
         # `from numpy import gradient` is not the model's gradient.
         return cls(
             **{
                 name: names[name]
-                for name in fields
+                for name in FIELDS
                 if name in names and getattr(names[name], "__module__", "") != "numpy"
             }
         )
+
+
+FIELDS = tuple(field.name for field in dataclasses.fields(Model))

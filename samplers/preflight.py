@@ -8,10 +8,12 @@ import numpy as np
 from samplers.arrays import Matrix, Vector
 from samplers.density import Density
 from samplers.errors import InputError, RunError
-from samplers.layout import RESERVED, Variable
+from samplers.layout import RESERVED
 from samplers.native.frame import numbers
+from samplers.phase import generator_for
 from samplers.program import Program
 from samplers.starts import draw_start
+from samplers.variable import Variable
 
 ROUNDING = 1e-9
 
@@ -22,22 +24,41 @@ def same_to_rounding(first: Any, second: Any) -> bool:
     return bool(np.allclose(first, second, rtol=ROUNDING, atol=ROUNDING, equal_nan=True))
 
 
-def find_starts(program: Program, rng: np.random.Generator, count: int) -> tuple[Matrix, int]:
+@np.errstate(all="ignore")
+def find_starts(program: Program, seed: int, count: int) -> tuple[Matrix, int]:
     """Starting points, found in Python, and the evaluations spent. Learns what `derived` gives."""
-    density = Density(program, rng)
+    density = Density(program, generator_for(seed))
     try:
-        starts = np.array([draw_start(density, rng) for _ in range(count)])
+        ends = [-1, 1] + [0] * count
+        starts = np.array(
+            [draw_start(density, generator_for(seed, c), end=ends[c]) for c in range(count)]
+        )
         first, second = density.at(starts[0]), density.at(starts[0])
     except RunError as error:
         raise InputError(str(error)) from None
     if not same_to_rounding(first, second):
         raise InputError(
             f"The density gave {first} and then {second} at one point. It must be a function of "
-            "the parameters alone: draw any random numbers once, in `prepare`."
+            "the parameters alone: draw random numbers once, with a fixed seed, in `prepare`."
         )
     if "derived" in program.functions and not program.derived:
         describe_derived(program, _derived_variables(density))
+    _check_dimensions(program.variables)
     return starts, density.target.evaluations
+
+
+def _check_dimensions(variables: list[Variable]) -> None:
+    """xarray opens only a group whose arrays agree on each dimension."""
+    names, seen = {variable.name for variable in variables}, dict[str, Any]()
+    for variable in variables:
+        for dim, size in zip(variable.dimensions, variable.shape, strict=True):
+            if dim in (*names, *RESERVED) or "/" in dim or variable.dimensions.count(dim) > 1:
+                raise InputError(f"{dim!r} cannot name this dimension of {variable.name!r}.")
+            labels = variable.coords.get(dim)
+            other_size, other_labels = seen.get(dim, (size, labels))
+            if size != other_size or (labels and other_labels and labels != other_labels):
+                raise InputError(f"The dimension {dim!r} has two different lengths or coords.")
+            seen[dim] = size, labels or other_labels
 
 
 def _derived_variables(density: Density) -> list[Variable]:
@@ -74,6 +95,7 @@ def describe_derived(program: Program, variables: list[Variable]) -> None:
     function.python, program.derived = in_order, variables
 
 
+@np.errstate(all="ignore")
 def compile_agreeing(program: Program, starts: Matrix) -> list[str]:
     """Compile each function that gives Python's results at the starts. Returns their roles."""
     for function in program.functions.values():
@@ -107,3 +129,10 @@ def compile_as_before(program: Program, roles: Collection[str]) -> None:
     for role, function in program.functions.items():
         if role in roles:
             function.compile()
+
+
+def describe_compilation(program: Program) -> list[str]:
+    slow = [f for f in program.functions.values() if f.why_python]
+    notes = [f"`{f.role}` runs in Python, uncompiled ({f.why_python})." for f in slow]
+    density = program.density
+    return notes or [f"The model is compiled by {density.engine}."]

@@ -1,19 +1,21 @@
 """A model bound to its data: everything that a chain needs to run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from samplers.arrays import Array, Matrix, Vector
 from samplers.errors import InputError, suggestion
 from samplers.glue import UserFunction, glue
-from samplers.layout import Layout, Variable
+from samplers.layout import Layout
 from samplers.model import Model
-from samplers.moves import Function
+from samplers.moves import Function, Jump
 from samplers.schedule import Schedule, schedule_of
 from samplers.scope import Data, arguments_of, call_for_dict, frozen
+from samplers.variable import Variable
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Program:
     stores_values: bool = True  # False where `derived` gives every stored quantity
     derived: list[Variable] = field(default_factory=list)
     observed: dict[str, tuple[Array, tuple[str, ...]]] = field(default_factory=dict)
+    coords: dict[str, list[Any]] = field(default_factory=dict)  # of the observed data
+    original: Any = None  # a PyMC model
 
     @property
     def density(self) -> UserFunction:
@@ -42,23 +46,53 @@ class Program:
     @property
     def variables(self) -> list[Variable]:
         slots = self.layout.slots.values() if self.stores_values else ()
-        return [slot.variable for slot in slots] + self.derived
+        jumps = (p.move for p in self.schedule.moves if isinstance(p.move, Jump))
+        indices = self.layout.counts.union(*(move.updates for move in jumps))
+        return [
+            structs.replace(v, indexes_models=v.name in indices and v.integer and not v.shape)
+            for v in (slot.variable for slot in slots)
+        ] + self.derived
 
     def stored_values(self, values: Matrix) -> Matrix:
         """The parameters' columns in the order of `variables`."""
         slots = self.layout.slots.values() if self.stores_values else ()
         return np.hstack([values[:, :0], *(values[:, slot.values] for slot in slots)])
 
+    def values_from(self, row: Vector) -> Vector:
+        """The inverse of `stored_values`, for one stored draw."""
+        values, at = np.empty(self.layout.size), 0
+        for slot in self.layout.slots.values():
+            values[slot.values] = row[at : at + slot.variable.size]
+            at += slot.variable.size
+        return values
+
+    def standalone(self) -> "Program | None":
+        """A copy that needs only machine code, where the model's library is slow to load."""
+        if self.original is None:
+            return None
+        functions = {
+            role: UserFunction(role, _undefined, identity=function.identity)
+            for role, function in self.functions.items()
+        }
+        return replace(self, data=Data({}), functions=functions, observed={}, original=None)
+
     def call(self, role: str, values: Vector, rng: Any = None) -> Any:
         """One of the model's functions at these values, in Python."""
         return self.functions[role].python(values, None, rng)
 
 
-def bind(model: Model, given: Mapping[str, Any]) -> Program:
+def _undefined(*_arguments: Any) -> None:
+    raise ArithmeticError("the compiled model raised an exception")
+
+
+def bind(
+    model: Model, given: Mapping[str, Any], prepared: Mapping[str, Any] | None = None
+) -> Program:
+    """`prepared` is what the model's `prepare` gave in another process."""
     data = Data(given)
-    if model.prepare:
+    if model.prepare and prepared is None:
         prepared = call_for_dict("prepare", model.prepare, data)
-        data.prepared = {name: frozen(value) for name, value in prepared.items()}
+    data.prepared = {name: frozen(value) for name, value in (prepared or {}).items()}
     parameters = model.parameters
     if callable(parameters):
         parameters = call_for_dict("parameters", parameters, data)
@@ -81,7 +115,7 @@ def bind(model: Model, given: Mapping[str, Any]) -> Program:
     schedule = schedule_of(model.moves, layout, data, functions)
     observed = {
         name: (value, ())
-        for name, value in data.used.items()
+        for name, value in (data.used or data.prepared).items()
         if isinstance(value, np.ndarray | int | float) and np.asarray(value).dtype.kind in "fiub"
     }
     return Program(layout, data, functions, schedule, model.initial, observed=observed)  # type: ignore[arg-type]

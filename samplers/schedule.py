@@ -51,6 +51,13 @@ class Schedule(NamedTuple):
     def blocks(self) -> list[Block]:
         return [planned.move for planned in self.moves if isinstance(planned.move, Block)]
 
+    def without_jumps(self) -> list[list[Planned]]:
+        """For the first window. Components that have not been fitted yet would all die, and the
+        chains' meeting at a low count would pass for evidence."""
+        jumps = BirthDeath | SplitMerge
+        stages = [[p for p in stage if not isinstance(p.move, jumps)] for stage in self.stages]
+        return [stage for stage in stages if stage] or self.stages
+
 
 def components_of(layout: Layout, count: str) -> list[str]:
     return [name for name, slot in layout.slots.items() if slot.variable.count == count]

@@ -8,6 +8,8 @@ import numpy as np
 
 from samplers.errors import InputError, suggestion, users_traceback
 
+LABELS = "_labels"  # after the name of a column of text: the text of each of its codes
+
 
 class Unusable(NamedTuple):
     """Stands for data that a model may not use, such as a column with an empty cell."""

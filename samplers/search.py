@@ -28,18 +28,15 @@ def continuous_coordinates(program: Program) -> Indices:
 class Searcher:
     """Has a Chain's interface. Each row has a generator of its own, so no state is carried."""
 
-    def __init__(
-        self,
-        program: Program,
-        phase: Phase,
-        seed: int,
-        number: int,
-        snapshot: Snapshot | None = None,
-    ) -> None:
+    def __init__(self, program: Program, phase: Phase, seed: int, number: int) -> None:
         self.phase, self.seed, self.number = phase, seed, number
-        self.rows = snapshot.rows if snapshot else 0
+        self.rows = 0
         self.density = Density(program, generator_for(seed, number, phase.index))
         self.climber = Climber(self.density, continuous_coordinates(program))
+
+    def begin(self, snapshot: Snapshot | None = None) -> "Searcher":
+        self.rows = snapshot.rows if snapshot else 0
+        return self
 
     def advance(self, count: int) -> Rows:
         with np.errstate(all="ignore"):

@@ -2,33 +2,37 @@
 
 import numpy as np
 
-from samplers.arrays import Vector
+from samplers.arrays import Matrix, Vector
 from samplers.density import Density
 from samplers.errors import InputError, suggestion, users_traceback
 from samplers.kernels.transforms import BOUNDED
+from samplers.layout import Layout, Slot
+from samplers.moves import Enumerate, Gibbs
+from samplers.program import Program
+from samplers.schedule import IntegerWalk
 from samplers.scope import call_for_dict
 
 RADIUS = 2.0  # on the unconstrained scale, as in Stan
-WIDE = 5.0  # times as far, for a quarter of the unbounded starts of the search
+WIDE = 5.0  # times as far, for some of the search's starts
+INTEGER_REACH = 5000  # from the allowed value nearest 0
+HUDDLED = 0.01  # two starts this close, as in emcee's tiny ball, count as one
 TRIES = 400
 
 
-def draw_start(density: Density, rng: np.random.Generator, *, wide: bool = False) -> Vector:
-    layout = density.program.layout
+def draw_start(
+    density: Density, rng: np.random.Generator, *, wide: bool = False, end: int = 0
+) -> Vector:
+    """With `end` -1 or 1, the Integers that only the user's proposals move start at a bound."""
+    program, layout = density.program, density.program.layout
     for attempt in range(TRIES):
         # After plain tries: ever nearer to what `initial` gave, and in turn ever wider without it.
         late = max(attempt - 20, 0)
-        position = rng.uniform(-RADIUS, RADIUS, layout.dimension)
-        for slot in layout.slots.values():
-            if slot.variable.integer:
-                position[slot.coordinates] = rng.integers(slot.low, slot.high, endpoint=True)
-            elif slot.kind == BOUNDED:
-                unbounded = np.isinf(slot.low) & np.isinf(slot.high)
-                reach = (WIDE if wide and not late else 1.0) * 10 ** (late % 8 - 2 if late else 0)
-                position[slot.coordinates] *= np.where(
-                    unbounded, reach, min(reach, 5) if late else 1
-                )
-        if density.program.initial:
+        reach = 10.0 ** (late % 8 - 2) if late else WIDE if wide else 1.0
+        position = _anywhere(layout, rng, reach, min(reach, 5) if late else 1)
+        for name in _proposed_integers(program) if end and attempt < 10 else ():
+            low, high = _integer_range(layout.slots[name])
+            position[layout.slots[name].coordinates] = low if end < 0 else high
+        if program.initial:
             position = _near_initial(density, rng, position, 0.8**late)
         if density.at(position) > -np.inf:
             return position
@@ -43,18 +47,54 @@ def draw_start(density: Density, rng: np.random.Generator, *, wide: bool = False
     )
 
 
+def _integer_range(slot: Slot) -> tuple[Vector, Vector]:
+    centre = np.clip(0, slot.low, slot.high)
+    return np.maximum(slot.low, centre - INTEGER_REACH), np.minimum(
+        slot.high, centre + INTEGER_REACH
+    )
+
+
+def _anywhere(layout: Layout, rng: np.random.Generator, free: float, bounded: float) -> Vector:
+    position = rng.uniform(-RADIUS, RADIUS, layout.dimension)
+    for slot in layout.slots.values():
+        if slot.variable.integer:
+            position[slot.coordinates] = rng.integers(*_integer_range(slot), endpoint=True)
+        elif slot.kind == BOUNDED:
+            unbounded = np.isinf(slot.low) & np.isinf(slot.high)
+            position[slot.coordinates] *= np.where(unbounded, free, bounded)
+    return position
+
+
+def _proposed_integers(program: Program) -> list[str]:
+    """Those that no move of ours, and no exact conditional, tries over their whole range."""
+    moves = [planned.move for planned in program.schedule.moves]
+    thorough = [move for move in moves if isinstance(move, Enumerate | IntegerWalk | Gibbs)]
+    integers = (name for name, slot in program.layout.slots.items() if slot.variable.integer)
+    return [name for name in integers if not any(name in move.updates for move in thorough)]
+
+
+def resting_ranges(program: Program, starts: Matrix) -> dict[str, tuple[Vector, Vector]]:
+    """The values that chains from these starts can only reach by moving in from every side."""
+    ranges = {}
+    for name in _proposed_integers(program):
+        slot = program.layout.slots[name]
+        low, high = starts[:, slot.coordinates].min(axis=0), starts[:, slot.coordinates].max(axis=0)
+        ranges[name] = low + (low > slot.low), high - (high < slot.high)
+    return ranges
+
+
 def _near_initial(
     density: Density, rng: np.random.Generator, default: Vector, spread: float
 ) -> Vector:
     """What `initial` gives, moved at random wherever it gives the same value every time."""
     first, second = (_initial_position(density, rng, default) for _ in range(2))
-    position = first + (first == second) * spread * rng.uniform(-RADIUS, RADIUS, first.size)
+    same = np.abs(first - second) < HUDDLED
+    position = first + same * spread * rng.uniform(-RADIUS, RADIUS, first.size)
     for slot in density.program.layout.slots.values():
         if slot.variable.integer:
-            scattered = (first == second)[slot.coordinates] & (spread == 1)
-            position[slot.coordinates] = np.where(
-                scattered, default[slot.coordinates], first[slot.coordinates]
-            )
+            at, bounded = slot.coordinates, slot.high - slot.low <= 2 * INTEGER_REACH
+            scattered = np.where(bounded, default[at], np.rint(position[at]))
+            position[at] = np.where(same[at] & (spread == 1), scattered, first[at])
     return np.asarray(position)
 
 

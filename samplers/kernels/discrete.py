@@ -40,11 +40,11 @@ def enumeration(target: Target, span: Span, _step_size: float) -> float:
 
 @entry
 def integer_walk(target: Target, span: Span, _step_size: float) -> float:
-    """Metropolis with steps log-uniform from 1 to the whole range, so no scale needs tuning."""
+    """Metropolis with steps of every order from 1 to the whole range, so none needs tuning."""
     size, accepted = length(span, target.current.values), 0.0
     for i in range(size):
         coordinate = span.position_start + i
-        step = math.floor((span.high[i] - span.low[i] + 1) ** target.rng.random())
+        step = math.floor((span.high[i] - span.low[i] + 1) ** (target.rng.random() ** 2))
         value = target.current.position[coordinate] + (step if target.rng.random() < 0.5 else -step)
         before = current_density(target)
         accepted += metropolis_test(target, _density_with(target, coordinate, value) - before)

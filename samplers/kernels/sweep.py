@@ -13,7 +13,14 @@ from samplers.kernels.target import (
 )
 from samplers.native import Address, Struct, call, compiled, entry
 
-STATISTICS = ("lp", "log_likelihood", "n_evaluations", "n_undefined", "diverging", "log_weight")
+STATISTICS = (
+    "lp",
+    "total_log_likelihood",
+    "n_evaluations",
+    "n_undefined",
+    "diverging",
+    "log_weight",
+)
 LP, LOG_LIKELIHOOD, EVALUATIONS, UNDEFINED, DIVERGENCES, LOG_WEIGHT = range(len(STATISTICS))
 
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from samplers.arrays import Vector
+from samplers.arrays import Matrix, Vector
 from samplers.kernels.transforms import INTEGER, Span, constrain, pull_back, unconstrain
 from samplers.native import Address, Struct, call, compiled, entry
 from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame
@@ -222,3 +222,23 @@ def locate(target: Target, point: Point) -> float:
 def place(target: Target, point: Point) -> float:
     """Set the values from the position."""
     return constrain(target.spans, point.position, point.values)
+
+
+class Derivation(Struct):
+    routine: Routine
+    values: Matrix
+    derived: Matrix
+
+
+@entry
+def derive(target: Target, work: Derivation) -> float:
+    """Fill the rows of `derived`, calling the routine only where the chain has moved."""
+    for row in range(len(work.values)):
+        moved = row == 0
+        for i in range(work.values.shape[1]):
+            moved = moved or work.values[row, i] != work.values[row - 1, i]
+        if moved and invoke(target, work.routine, work.values[row]) < 0:
+            target.fault = target.fault or EXCEPTION
+            return 0.0
+        copy(target.frame.results[: work.derived.shape[1]], work.derived[row])
+    return 0.0

@@ -26,6 +26,8 @@ from numba.extending import register_jitable
 from samplers.native.struct import Address, Struct, numba_type_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+PASSING = "passing"  # begins the identity of code that no later process will ask for
+TIED_TO_PROCESS = ("numba.dynamic.globals", ".numba.unresolved$", "missing Environment")
 _LOCK = threading.RLock()
 
 
@@ -89,7 +91,9 @@ def address_of(identity: str, build: Callable[[], Any]) -> Address:
     key = _key(identity)
     with _LOCK:
         if key not in _loaded:
-            code = known_code.get(key) or _read(key) or _compile(key, build)
+            code = known_code.get(key) or _read(key)
+            if code is None and (code := _compile(key, build)) and not identity.startswith(PASSING):
+                _write(key, code)
             if code is not None:
                 known_code[key] = code
                 if code.failure:
@@ -138,11 +142,10 @@ def _compile(key: str, build: Callable[[], Any]) -> MachineCode | None:
         code = MachineCode(failure=str(error))
     else:
         text = function.inspect_llvm()
-        if "numba.dynamic.globals" in text or ".numba.unresolved$" in text:
+        if any(sign in text for sign in TIED_TO_PROCESS):
             _loaded[key] = function.address, function  # it holds addresses of this process
             return None
         code = MachineCode(function.native_name, _machine().emit_object(llvm.parse_assembly(text)))
-    _write(key, code)
     return code
 
 

@@ -1,5 +1,7 @@
 """The automatic choice of sampler: families take turns in warm-up, and are judged by counts."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from samplers.tuning.families import (
@@ -14,6 +16,47 @@ from samplers.tuning.window import Window
 
 MOST_FITTED_WITH_GRADIENT = 60  # dimensions; beyond this only a near-normal posterior suits it
 RETRIAL = 6  # a loser is tried again when warm-up has grown this many times
+ACCEPTANCES = (0.8, 0.9, 0.97, 0.995)  # wanted of a gradient step, as divergences persist
+DIVERGENT_SHARE = 0.001  # of the steps, above which no run has converged
+
+
+class Round(NamedTuple):
+    following: Tuning  # for the next window
+    final: Tuning  # for sampling, if there is no next window
+    rivals: list[Tuning]
+    is_open: bool  # the next window is a trial, so warm-up may not end yet
+
+
+def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int) -> Round:
+    scored = replace(
+        active,
+        step_sizes=active.step_sizes | window.step_sizes,
+        efficiency=window.efficiency,
+        cost=max(window.evaluations / window.steps, 1.0),
+        steps_per_draw=window.steps / window.typical_ess,
+        tried_at=spent,
+    )
+    refitted = scored.refitted(window)
+    # A gradient sampler's step size only fits the metric that it was adapted with.
+    proven = scored if isinstance(scored, Hamiltonian) else refitted
+    diverges = (
+        window.divergences > 2 + 10 * DIVERGENT_SHARE * window.steps and window.worst_ess > 30
+    )
+    following = more_careful(refitted) if diverges else refitted
+    field = [following, *rivals]
+    trial = challenger(field, following, window, spent)
+    chosen = trial or leader(field)
+    if chosen is following:
+        return Round(following, proven, rivals, is_open=following is not refitted)
+    others = [tuning for tuning in (proven, *rivals) if tuning.name != chosen.name]
+    return Round(chosen, chosen, others, is_open=trial is not None)
+
+
+def more_careful(tuning: Tuning) -> Tuning:
+    if not isinstance(tuning, Hamiltonian):
+        return tuning
+    higher = [wanted for wanted in ACCEPTANCES if wanted > tuning.wanted_acceptance]
+    return replace(tuning, wanted_acceptance=higher[0]) if higher else tuning
 
 
 def entrants(

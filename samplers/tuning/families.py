@@ -32,7 +32,6 @@ class Family(msgspec.Struct, frozen=True, kw_only=True):
     cost: float = 1.0  # evaluations a step
     steps_per_draw: float = 1.0  # for a typical coordinate
     tried_at: int = -1  # the evaluations spent in warm-up when that window ended
-    support: float = 0.0  # the effective draws behind its fit
 
     @property
     def dimension(self) -> int:

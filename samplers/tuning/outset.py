@@ -1,6 +1,7 @@
 """From the first starting points, through the search, to the first window of warm-up."""
 
 import math
+import textwrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +113,7 @@ class Outset:
             modes = _as_mixture(peaks)
             if len(peaks) > 1:
                 notes.append(
-                    f"The search found {len(peaks)} modes: {describe_modes(density, modes)}."
+                    f"The search found {len(peaks)} modes: {_describe_modes(program, modes)}."
                 )
         fields = [self._field(block, starts, peaks, modes) for block in program.schedule.blocks]
         if not program.has_gradient and any(field[0].dimension > MOST_DENSE for field in fields):
@@ -178,7 +179,8 @@ class Outset:
                 coordinates.size, program.has_gradient, near_normal, whole and len(peaks) > 1
             )
         if self.aims.sampler == "tempering":
-            names = names[:1]
+            # A gradient gives the density whole, and the ladder needs its parts.
+            names = entrants(coordinates.size, False, near_normal, whole and len(peaks) > 1)[:1]
         return [
             first_tuning(name, coordinates, centre, factor, modes if whole else None)
             for name in names
@@ -209,8 +211,12 @@ def _as_mixture(peaks: list[Peak]) -> Mixture:
     return Mixture.of(np.exp(masses - masses.max()), means, factors, lightest_tails(means.shape[1]))
 
 
-def describe_modes(density: Density, modes: Mixture) -> str:
-    return "; ".join(
-        f"about {weight:.0%} of the mass near {density.program.layout.describe(density.values_of(mean))}"
-        for weight, mean in zip(modes.weights[:4], modes.means, strict=False)
-    )
+def mode_places(program: Program, modes: Mixture) -> list[str]:
+    density = Density(program, generator_for(0))
+    places = (program.layout.describe(density.values_of(mean), 3) for mean in modes.means)
+    return [f"({textwrap.shorten(place, 90, placeholder=' ...')})" for place in places]
+
+
+def _describe_modes(program: Program, modes: Mixture) -> str:
+    each = zip(modes.weights[:4], mode_places(program, modes), strict=False)
+    return "; ".join(f"about {weight:.0%} of the mass near {place}" for weight, place in each)

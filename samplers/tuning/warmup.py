@@ -13,18 +13,14 @@ from samplers.moves import Block
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
-from samplers.tuning import contest, ladder, strays
-from samplers.tuning.families import Hamiltonian, Tuning
+from samplers.tuning import contest, ladder, settling, strays
+from samplers.tuning.families import Hamiltonian
 from samplers.tuning.outset import Aims, Outset, is_searchable
 from samplers.tuning.window import Window
 
-GROWTH = 1.7  # of the evaluations from one window to the next
-WARMUP_SHARE = 0.25  # of the projected cost of sampling, beyond which tuning no longer pays
 MOST_ROWS = 3000  # stored for a window; longer ones are thinned
 MOST_VALUES = 4_000_000
-MOST_EVALUATIONS = 2_000_000  # of a chain in one window; warm-up then ends, settled or not
-ACCEPTANCES = (0.8, 0.9, 0.97, 0.995)  # wanted of a gradient step, as divergences persist
-DIVERGENT_SHARE = 0.001
+MOST_RETURNS = 3  # from sampling to warm-up
 
 
 class Planner:
@@ -79,7 +75,7 @@ class Planner:
         """Back to warm-up from a sampling phase whose draws are given up."""
         progress, tunings = sampling.progress, sampling.tunings
         if cause == "divergences":
-            tunings = [_more_careful(tuning) for tuning in tunings]
+            tunings = [contest.more_careful(tuning) for tuning in tunings]
         progress = replace(
             progress,
             returns=progress.returns + 1,
@@ -101,12 +97,18 @@ class Planner:
             )
         )
 
+    def is_slow(self, sampling: Phase, ess: float, evaluations: int) -> bool:
+        """Whether sampling falls so far short of warm-up's promise that tuning again should pay."""
+        promised = sampling.progress.best * evaluations
+        remaining = (self.aims.ess / ess - 1) * evaluations
+        return promised > max(4 * ess, 200) and remaining > 4 * (sampling.evaluations + evaluations)
+
     def can_cure(self, sampling: Phase, cause: str) -> bool:
-        if self.aims.warmup is not None or sampling.progress.returns >= 3:
+        if self.aims.warmup is not None or sampling.progress.returns >= MOST_RETURNS:
             return False
         if cause == "divergences":
             wanted = [t.wanted_acceptance for t in sampling.tunings if isinstance(t, Hamiltonian)]
-            return any(acceptance < ACCEPTANCES[-1] for acceptance in wanted)
+            return any(acceptance < contest.ACCEPTANCES[-1] for acceptance in wanted)
         return bool(sampling.tunings)
 
     def _window(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Window:
@@ -126,7 +128,7 @@ class Planner:
                 if any(count for _, count, _ in states)
             },
             steps=statistics[..., 0].size * phase.thin,
-            evaluations=statistics[..., EVALUATIONS].sum(),
+            evaluations=int(statistics[..., EVALUATIONS].sum()),
             divergences=int(statistics[..., DIVERGENCES].sum()),
         )
         layout = self.program.layout
@@ -157,78 +159,25 @@ class Planner:
         )
 
     def _retuned(self, phase: Phase, window: Window, may_end: bool) -> Phase:
-        progress, tunings, finals = phase.progress, [], []
-        contested = False
+        progress, rounds = phase.progress, []
         for planned, tuning in zip(self.blocks, phase.tunings, strict=True):
-            suffix = step_label(self.program, planned, "")
-            scored = _scored(tuning, window.of_steps(suffix), progress.evaluations)
-            refitted = scored.refitted(window.of_steps(suffix))
-            final = (
-                scored if isinstance(scored, Hamiltonian) else refitted
-            )  # its step fits its metric
-            if (
-                isinstance(scored, Hamiltonian)
-                and window.divergences > 2 + 10 * DIVERGENT_SHARE * window.steps
-                and window.worst_ess > 30
-            ):
-                refitted = _more_careful(refitted)
-                contested = refitted is not scored and scored.wanted_acceptance < ACCEPTANCES[-1]
-            if isinstance(planned.move, Automatic) and progress.rivals:
-                field = [refitted, *progress.rivals]
-                trial = contest.challenger(field, refitted, window, progress.evaluations)
-                chosen = trial or contest.leader(field)
-                contested = contested or trial is not None
-                final = final if chosen is refitted else chosen
-                field[0] = refitted if chosen is refitted else _better_of(final, scored, refitted)
-                progress = replace(progress, rivals=[t for t in field if t.name != chosen.name])
-                refitted = chosen
-            tunings.append(refitted)
-            finals.append(final)
-
-        efficiency = max([window.efficiency, *(tuning.efficiency for tuning in finals)])
-        mixes_alone = window.own_ess > 30 and window.rhat > 1.3
-        progress = replace(
-            progress,
-            best=max(progress.best, efficiency) if window.worst_ess > 20 else 0.0,
-            stalls=progress.stalls + 1 if efficiency < 1.15 * progress.best else 0,
-            apart=progress.apart + 1 if mixes_alone else 0,
-            budget=progress.budget * (1.0 if contested else GROWTH),
-        )
-        phase = replace(phase, tunings=tunings, progress=progress)
-        if self._has_settled(phase, window, efficiency, may_end and not contested):
-            return self._sampling(replace(phase, tunings=finals), window)
+            own = window.of_steps(step_label(self.program, planned, ""))
+            rivals = progress.rivals if isinstance(planned.move, Automatic) else []
+            rounds.append(contest.play(tuning, rivals, own, progress.evaluations))
+        is_open = any(each.is_open for each in rounds)
+        efficiency = max([window.efficiency, *(each.final.efficiency for each in rounds)])
+        progress = settling.updated(progress, window, efficiency, is_open)
+        progress = replace(progress, rivals=[rival for each in rounds for rival in each.rivals])
+        phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
+        if settling.has_settled(phase, self.aims, window, efficiency, may_end and not is_open):
+            return self._sampling(replace(phase, tunings=[each.final for each in rounds]), window)
         return self._sized(phase, window)
-
-    def _has_settled(self, phase: Phase, window: Window, efficiency: float, may_end: bool) -> bool:
-        progress = phase.progress
-        if self.aims.warmup is not None:
-            return progress.steps >= self.aims.warmup
-        if progress.apart >= 3 or max(progress.budget, phase.rows * phase.thin) > MOST_EVALUATIONS:
-            return True
-        enough = efficiency * window.evaluations >= max(60, 4 * phase.chains) and window.rhat < 1.2
-        if not (enough and may_end) or progress.evaluations < progress.least:
-            return False
-        if phase.tempering:
-            return progress.steps > 300
-        projected = max(self.aims.ess, 600) / efficiency
-        return (
-            not phase.tunings
-            or progress.stalls >= 3
-            or progress.evaluations > WARMUP_SHARE * projected
-        )
 
     def _sized(self, phase: Phase, window: Window | None = None) -> Phase:
         """Give a window of warm-up its length."""
-        progress = phase.progress
-        least = min((tuning.first_steps for tuning in phase.tunings), default=100)
-        cost = sum(tuning.cost for tuning in phase.tunings) or 1.0
-        if window and (phase.tempering or len(self.program.schedule.moves) > 1):
-            cost = max(window.evaluations / window.steps, 1.0)
-        steps = max(int(progress.budget / cost), least)
-        if window and not phase.tunings:
-            steps = max(int(GROWTH * phase.rows * phase.thin), least)
+        steps = settling.window_steps(phase, window, len(self.program.schedule.moves) == 1)
         if self.aims.warmup is not None:
-            left = self.aims.warmup - progress.steps
+            left = self.aims.warmup - phase.progress.steps
             if left <= 0:
                 return self._sampling(phase, None)
             steps = left if left < 2.5 * steps else steps
@@ -247,34 +196,13 @@ class Planner:
         thin = self.aims.thin or thin
         names = [tuning.name for tuning in phase.tunings]
         names += [p.label for p in self.program.schedule.moves if not isinstance(p.move, Block)]
-        rungs = f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
-        kept = f", keeping one step in {thin}" if thin > 1 else ""
-        note = f"Warm-up ended after {phase.progress.steps:,} steps. Sampling with {', '.join(names)}{rungs}{kept}."
-        return replace(
-            phase, kind="sampling", rows=0, thin=thin, floor=floor - 2.0, notes=[*phase.notes, note]
+        note = (
+            f"Warm-up ended after {phase.progress.steps:,} steps. Sampling with {', '.join(names)}"
         )
-
-
-def _better_of(final: Tuning, scored: Tuning, refitted: Tuning) -> Tuning:
-    return scored if isinstance(scored, Hamiltonian) else refitted
-
-
-def _scored(tuning: Tuning, window: Window, spent: int) -> Tuning:
-    return replace(
-        tuning,
-        step_sizes=tuning.step_sizes | window.step_sizes,
-        efficiency=window.efficiency,
-        cost=max(window.evaluations / window.steps, 1.0),
-        steps_per_draw=window.steps / window.typical_ess,
-        tried_at=spent,
-    )
-
-
-def _more_careful(tuning: Tuning) -> Tuning:
-    if not isinstance(tuning, Hamiltonian):
-        return tuning
-    higher = [wanted for wanted in ACCEPTANCES if wanted > tuning.wanted_acceptance]
-    return replace(tuning, wanted_acceptance=higher[0]) if higher else tuning
+        note += f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
+        note += f", keeping one step in {thin}." if thin > 1 else "."
+        notes, floor = [*phase.notes, note], float(floor - 2)
+        return replace(phase, kind="sampling", rows=0, thin=thin, floor=floor, notes=notes)
 
 
 def _restarted(phase: Phase, rows: Rows, lost: list[int], best: int) -> Phase:

@@ -18,7 +18,7 @@ class Window:
     acceptances: dict[str, float]  # by step
     step_sizes: dict[str, float]
     steps: int  # behind these draws, in all chains
-    evaluations: float
+    evaluations: int
     divergences: int
     worst_ess: float = 0.0
     typical_ess: float = 0.0
@@ -57,7 +57,7 @@ class Window:
     @property
     def efficiency(self) -> float:
         """Effective draws an evaluation, in the worst direction."""
-        return self.worst_ess / max(float(self.evaluations), 1)
+        return self.worst_ess / max(self.evaluations, 1)
 
 
 def _roughness(columns: Array) -> Vector:

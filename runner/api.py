@@ -1,0 +1,101 @@
+"""Sampling from Python."""
+
+import contextlib
+import signal
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from runner import display
+from runner.coordinator import launch
+from runner.coordinator.loop import Observer
+from runner.coordinator.watch import Interrupted
+from runner.options import options_from
+from runner.store.bucket import Location
+from runner.store.reader import open_tree
+from runner.store.run import Run
+from runner.store.status import Status
+from samplers.errors import InputError
+from samplers.frontends import flat
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+LOADED_BYTES = 1 << 28  # a larger trace is read from its store as it is used
+
+
+class ConvergenceWarning(UserWarning):
+    """The run that is returned has not converged."""
+
+
+def sample(
+    model: Any,
+    data: Any = None,
+    *,
+    out: Location | None = None,
+    initial: Any = None,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> "DataTree":
+    """Run chains until they agree, and return the run in ArviZ's schema.
+
+    `model` is a path, a module, a `samplers.Model`, a PyMC model, or emcee's
+    `log_prob(theta, *args, **kwargs)` with `initial`. `options` are those of `mcmc run`.
+    Progress is shown on a terminal and in a notebook, unless `progress` says otherwise.
+    """
+    chosen = options_from(options)
+    if initial is not None or args or kwargs:
+        if data is not None or initial is None or not callable(model):
+            raise InputError("`initial`, `args` and `kwargs` go with a flat function, and no data.")
+        data = flat.as_data(initial, args, kwargs or {})
+    return _watched(lambda observer: launch.start(model, data, out, chosen, observer), progress)
+
+
+def resume(
+    path: Location,
+    model: Any = None,
+    data: Any = None,
+    *,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    initial: Any = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> "DataTree":
+    """Go on with a run, or extend it to a stricter target. Pass again what was a Python object."""
+    data = flat.as_data(initial, args, kwargs or {}) or data
+    return _watched(lambda observer: launch.resume(path, model, data, options, observer), progress)
+
+
+def load(path: Location) -> "DataTree":
+    """A run as it stands, finished or not."""
+    run = Run(path)
+    tree, status = open_tree(run), run.status()
+    tree.attrs |= {"run": run.url, "status": status.status, "reasons": "\n".join(status.reasons)}
+    tree.attrs["evaluations"] = status.evaluations
+    del tree.attrs["mark"]
+    if status.log_evidence is not None:
+        tree.attrs["log_evidence"] = status.log_evidence
+        tree.attrs["log_evidence_error"] = status.log_evidence_error
+    if status.status != "converged":
+        warnings.warn(display.outcome(status).plain, ConvergenceWarning, stacklevel=2)
+    return tree.load() if tree.nbytes < LOADED_BYTES else tree
+
+
+def _watched(job: Callable[[Observer], Status], progress: bool | None) -> "DataTree":
+    screen = display.console(stderr=True)
+    is_shown = screen.is_terminal or screen.is_jupyter if progress is None else progress
+    try:
+        with display.watching() if is_shown else contextlib.nullcontext(lambda _: None) as observer:
+            status = job(observer)
+    except Interrupted as error:
+        if error.status:
+            screen.print(display.outcome(error.status), soft_wrap=True)
+        if error.number == signal.SIGTERM:
+            raise SystemExit(128 + error.number) from None
+        raise
+    if is_shown and status.status == "converged":
+        screen.print(display.outcome(status), soft_wrap=True)
+    return load(status.run)

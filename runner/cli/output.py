@@ -1,0 +1,83 @@
+"""What the commands print."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from runner.summary import Summary
+
+EXIT_CODES = {"converged": 0, "failed": 1, "not_converged": 3}
+STYLES = (".4g", ".3g", ".4g", ".4g", ".4g", ".2g", ".4f", ",.0f", ",.0f")
+
+
+def print_json(*records: Any) -> None:
+    """One object with the fields of all. NaN becomes null."""
+    import msgspec
+
+    merged: dict[str, Any] = {}
+    for record in records:
+        merged |= msgspec.to_builtins(record, enc_hook=lambda array: array.tolist())
+    print(msgspec.json.format(msgspec.json.encode(merged)).decode())
+
+
+@contextlib.contextmanager
+def guarded_stdout() -> Iterator[None]:
+    """Whatever a model or its libraries print goes to standard error."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def say(text: Any) -> None:
+    from runner.display import console
+
+    console().print(text, soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Never cut to the terminal's width: a shortened number is a wrong one."""
+    lines = [
+        ["".join(c if c.isprintable() else " " for c in x) for x in row] for row in (header, *rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for first, *rest in lines:
+        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print(first.ljust(widths[0]), *cells, sep="  ")
+    print()
+
+
+def print_summary(summary: "Summary") -> None:
+    from runner.display import figure
+    from runner.summary import COLUMNS
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        if row["constant"]:
+            return [figure(row["mean"], ".6g"), "constant", *[""] * (len(COLUMNS) - 2)]
+        # Enough digits to tell the quantiles apart, however far they lie from 0.
+        size = abs(row["mean"]) / row["sd"] if row["sd"] > 0 else 1
+        digits = f".{min(3 + len(f'{size:.0f}'), 15)}g"
+        styles = [digits if style == ".4g" else style for style in STYLES]
+        return [figure(row[name], style) for name, style in zip(COLUMNS, styles, strict=True)]
+
+    print_table(["", *COLUMNS], ([name, *cells(row)] for name, row in summary.variables.items()))
+    for name, models in summary.models.items():
+        print_table(
+            [name, "probability", "mcse", "Bayes factor (uniform prior)"],
+            (
+                [str(m.value), f"{m.probability:.4f}", f"{m.mcse:.4f}", f"{m.bayes_factor:.3g}"]
+                for m in models
+            ),
+        )
+    if moves := summary.acceptance_by_move:
+        by_chain = enumerate(zip(*moves.values(), strict=True))
+        rows = ([f"chain {n}", *(figure(rate, ".3f") for rate in rates)] for n, rates in by_chain)
+        print_table(["acceptance", *moves], rows)

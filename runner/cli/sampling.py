@@ -1,0 +1,129 @@
+"""The commands that draw: run and resume."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from runner.cli import arguments as arg
+from runner.cli.output import EXIT_CODES, guarded_stdout, print_json, print_summary, say
+from samplers.errors import InputError, RunError
+
+app = typer.Typer()
+SUMMARISED_VALUES = 300_000  # a larger run's table waits for `mcmc summary`
+SUMMARISED_SCALARS = 40
+
+
+@app.command()
+def run(
+    model: arg.ModelName,
+    data: arg.DataFile = None,
+    out: arg.Out = None,
+    chains: arg.Chains = None,
+    seed: arg.Seed = None,
+    sampler: arg.Sampler = None,
+    warmup: arg.Warmup = None,
+    thin: arg.Thin = None,
+    threads: arg.Threads = None,
+    rhat: arg.Rhat = None,
+    ess: arg.Ess = None,
+    mcse: arg.Mcse = None,
+    monitor: arg.Monitor = None,
+    max_draws: arg.MaxDraws = None,
+    max_time: arg.MaxTime = None,
+    workers: arg.Workers = None,
+    address: arg.Address = None,
+    inline: arg.Inline = None,
+    cpus_per_chain: arg.Cpus = None,
+    resources: arg.Resources = None,
+    checkpoint: arg.Checkpoint = None,
+    config: arg.Config = None,
+    json: arg.Json = False,
+) -> None:
+    """Sample a model until its chains agree."""
+    given = arg.given_options(locals())
+    from runner.options import NAMES, options_from
+
+    filed = _configured(config)
+    paths = {name: filed.pop(name, None) for name in ("data", "out")}
+    options_from(filed, NAMES)
+    options = options_from(filed | given)
+    from runner.coordinator.launch import start
+
+    data, out = data or paths["data"], out or paths["out"]
+    _finish(lambda observer: start(model, data, out, options, observer), json)
+
+
+@app.command()
+def resume(
+    run: arg.RunName,
+    model: arg.Repaired = None,
+    data: arg.DataFile = None,
+    rhat: arg.Rhat = None,
+    ess: arg.Ess = None,
+    mcse: arg.Mcse = None,
+    monitor: arg.Monitor = None,
+    max_draws: arg.MaxDraws = None,
+    max_time: arg.MaxTime = None,
+    workers: arg.Workers = None,
+    address: arg.Address = None,
+    inline: arg.Inline = None,
+    cpus_per_chain: arg.Cpus = None,
+    resources: arg.Resources = None,
+    checkpoint: arg.Checkpoint = None,
+    json: arg.Json = False,
+) -> None:
+    """Go on with a run, or extend a finished one to a stricter target."""
+    given = arg.given_options(locals())
+    from runner.coordinator import launch
+
+    _finish(lambda observer: launch.resume(run, model, data, given, observer), json)
+
+
+def _configured(path: Path | None) -> dict[str, Any]:
+    """Its paths are relative to the file."""
+    from runner.options import read_toml, underscored
+
+    filed = underscored(read_toml(path)) if path else {}
+    for name in filed.keys() & {"data", "out"}:
+        if not isinstance(filed[name], str):
+            raise InputError(f"`{name}` in {path} must be a path in quotes.")
+        if path and "://" not in filed[name]:
+            filed[name] = path.parent / Path(filed[name]).expanduser()
+    return filed
+
+
+def _finish(job: Callable[[Any], Any], json: bool) -> None:
+    from runner import display
+    from runner.coordinator.watch import Interrupted
+
+    try:
+        with guarded_stdout(), display.watching() as observer:
+            status = job(observer)
+            observer(status)
+        code = EXIT_CODES[status.status]
+    except (Interrupted, RunError) as error:
+        status, code = getattr(error, "status", None), 128 + getattr(error, "number", -127)
+        if status is None and isinstance(error, RunError):
+            raise
+        if status is None:
+            raise typer.Exit(code) from None
+        display.console(stderr=True).print(display.outcome(status), soft_wrap=True)
+    if json:
+        print_json(status)
+    elif code in (0, 3):
+        _print_estimates(status)
+        say(display.outcome(status))
+    raise typer.Exit(code)
+
+
+def _print_estimates(status: Any) -> None:
+    from runner.store.reader import open_sample
+    from runner.store.run import Run
+    from runner.summary import summarise
+
+    if status.status == "converged" and status.draws * len(status.chains) < SUMMARISED_VALUES:
+        run = Run(status.run)
+        if (sample := open_sample(run)).posterior_width <= SUMMARISED_SCALARS:
+            print_summary(summarise(sample, run.manifest().first.options.groups))

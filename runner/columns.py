@@ -1,0 +1,95 @@
+"""Named arrays of draws as numbered scalar columns, read a few at a time."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from samplers.arrays import Array, Indices
+from samplers.variable import Variable
+
+BLOCK_VALUES = 1 << 22
+
+
+@dataclass
+class Sample:
+    """Equal-length chains. The posterior's columns come first, then the sampler's statistics."""
+
+    chains: int
+    draws: int
+    posterior: list[Variable]
+    statistics: list[Variable]
+    read: Callable[[Indices], Array]  # ascending columns -> column by chain by draw
+    arrays: Sequence[Any] = ()
+
+    @classmethod
+    def of(
+        cls, arrays: Sequence[Any], posterior: list[Variable], stats: list[Variable]
+    ) -> "Sample":
+        chains, draws = arrays[0].shape[:2]
+        return cls(
+            chains, draws, posterior, stats, lambda at: read_columns(arrays, at, 0, draws), arrays
+        )
+
+    @functools.cached_property
+    def _edges(self) -> Indices:
+        return np.cumsum([0, *(v.size for v in self.posterior + self.statistics)])
+
+    @property
+    def posterior_width(self) -> int:
+        return int(self._edges[len(self.posterior)])
+
+    def columns(self, name: str, *, statistic: bool = False) -> Indices:
+        """None of them if there is no such name."""
+        skip, among = (len(self.posterior), self.statistics) if statistic else (0, self.posterior)
+        for number, variable in enumerate(among, skip):
+            if variable.name == name:
+                return np.arange(self._edges[number], self._edges[number + 1])
+        return np.arange(0)
+
+    def statistic(self, name: str) -> Array:
+        return self.read(self.columns(name, statistic=True))
+
+    def rows(self, start: int, stop: int) -> Array:
+        """These draws of the whole posterior: chain by draw by column."""
+        columns = np.arange(self.posterior_width)
+        return np.moveaxis(read_columns(self.arrays, columns, start, stop), 0, 2)
+
+    def place(self, column: int) -> tuple[Variable, int]:
+        number = int(np.searchsorted(self._edges, column, side="right")) - 1
+        return (self.posterior + self.statistics)[number], int(column - self._edges[number])
+
+    def label(self, column: int) -> str:
+        variable, element = self.place(column)
+        return variable.label(element)
+
+    def blocks(self, columns: Indices) -> Iterator[Array]:
+        """These columns in bounded memory: one column at a time, if need be."""
+        step = max(BLOCK_VALUES // max(self.chains * self.draws, 1), 1)
+        for start in range(0, len(columns), step):
+            yield self.read(columns[start : start + step])
+
+
+def read_columns(
+    arrays: Sequence[Any], columns: Indices, start: int, stop: int, out: Array | None = None
+) -> Array:
+    """From anything sliceable that is chain by draw by its own shape."""
+    chains = arrays[0].shape[0]
+    out = np.empty((len(columns), chains, stop - start)) if out is None else out
+    edges = np.cumsum([0, *(math.prod(array.shape[2:]) for array in arrays)])
+    owners = np.searchsorted(edges, columns, side="right") - 1
+    breaks = np.flatnonzero((np.diff(owners) > 0) | (np.diff(columns) > 64)) + 1
+    for near in np.split(np.arange(len(columns)), breaks) if len(columns) else ():
+        array, shape = arrays[owners[near[0]]], arrays[owners[near[0]]].shape[2:]
+        at = np.unravel_index(columns[near] - edges[owners[near[0]]], shape) if shape else ()
+        box = [slice(int(axis.min()), int(axis.max()) + 1) for axis in at]
+        stripe = max(BLOCK_VALUES // (chains * math.prod(s.stop - s.start for s in box)), 1)
+        for first in range(start, stop, stripe):
+            last = min(first + stripe, stop)
+            part = np.asarray(array[:, first:last, *box])
+            chosen = part[:, :, *(axis - axis.min() for axis in at)] if shape else part[..., None]
+            out[near, :, first - start : last - start] = chosen.transpose(2, 0, 1)
+    return out

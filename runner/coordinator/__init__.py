@@ -1,0 +1,1 @@
+"""The one process that gathers the draws, makes the decisions and writes the trace."""

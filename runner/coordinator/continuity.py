@@ -1,0 +1,67 @@
+"""Whether a model is the one that drew a stored run. Draws of two models are never joined."""
+
+import numpy as np
+
+from runner.coordinator.ledger import decision
+from runner.store.reader import open_sample
+from runner.store.run import Run
+from samplers.density import Density
+from samplers.errors import InputError, RunError
+from samplers.phase import generator_for
+from samplers.program import Program
+
+DRAWS_COMPARED = 12  # of each of the first chains, besides the extremes of the density
+TOLERANCE = 1e-6  # stored values pass through their transforms once more
+
+
+def check_continuity(run: Run, program: Program, changes: list[str]) -> None:
+    try:
+        with np.errstate(all="ignore"):
+            difference = _first_difference(run, program)
+    except RunError as error:
+        difference = str(error)
+    if difference:
+        changed = f" Changed since the run began: {', '.join(changes)}." if changes else ""
+        raise InputError(
+            f"This is not the model that drew {run.url}. {difference}{changed} "
+            "Start a new run for it."
+        )
+
+
+def _first_difference(run: Run, program: Program) -> str:
+    density, layout = Density(program, generator_for(0)), program.layout
+    stored = {variable.name: variable.shape for variable in run.manifest().variables}
+    present = {variable.name: variable.shape for variable in program.variables}
+    if list(stored.items()) != list(present.items()):
+        return f"It has the quantities {present}, and the run has {stored}."
+
+    def moved(position: np.ndarray, was: float) -> str:
+        now = density.at(position)
+        if np.isclose(now, was, rtol=1e-9, atol=TOLERANCE):
+            return ""
+        point = layout.describe(density.target.current.values)
+        return f"The log-density at {point} was {was:.10g} and is now {now:.10g}."
+
+    if first := decision(run, 0):
+        for position, was in zip(first.starts[:4], first.start_densities, strict=False):
+            if difference := moved(position, was):
+                return difference
+    try:
+        sample = open_sample(run)
+    except InputError:
+        return ""
+    densities = sample.statistic("lp")[0, :2]
+    spaced = np.linspace(0, sample.draws - 1, DRAWS_COMPARED).astype(int)
+    draws = np.unique([*spaced, *densities.argmin(axis=1), *densities.argmax(axis=1)])
+    for draw in draws if program.stores_values else ():
+        for row, was in zip(sample.rows(draw, draw + 1)[:2, 0], densities[:, draw], strict=True):
+            values = program.values_from(row)
+            position = density.position_of(values)
+            if position is None:
+                return f"The stored draw {layout.describe(values)} is outside its bounds."
+            if not layout.is_beside_a_bound(position) and (difference := moved(position, was)):
+                return difference
+            again = density.stored_row_values(values[None])[0]
+            if not np.allclose(again, row, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True):
+                return f"`derived` gives other values at {layout.describe(values)}."
+    return ""

@@ -1,0 +1,174 @@
+"""The coordinator's loop: run a phase, decide on the next, until the verdict."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from runner.convergence.pacing import LEAST_GROWTH
+from runner.convergence.rule import Verdict
+from runner.coordinator.feed import Dispatcher, Feed
+from runner.coordinator.ledger import Ledger, decision
+from runner.coordinator.monitor import Monitor
+from runner.coordinator.watch import OutOfTime, Watch
+from runner.options import Options
+from runner.store.bucket import StoreError, Superseded
+from runner.store.segments import read_anchors
+from runner.store.status import State, Status
+from runner.workers.chains import joined
+from samplers.chain import Chain
+from samplers.errors import RunError
+from samplers.kernels.sweep import EVALUATIONS
+from samplers.phase import Phase, Rows
+from samplers.tuning.warmup import Planner
+
+Observer = Callable[[Status], None]
+GRACE = 3.0  # seconds for halted chains to commit what they have
+STAGES = {"warmup": "warm-up", "sampling": "sampling"}
+
+
+class Coordinator:
+    def __init__(
+        self,
+        planner: Planner,
+        dispatcher: Dispatcher,
+        ledger: Ledger,
+        target: Options,
+        watch: Watch,
+        status: Status,
+        observer: Observer,
+    ) -> None:
+        self.planner, self.dispatcher, self.ledger = planner, dispatcher, ledger
+        self.target, self.watch, self.status, self.observer = target, watch, status, observer
+        self.feed: Feed | None = None
+        self.monitor: Monitor | None = None
+        status.notes = ledger.mark.notes
+
+    def run(self, first: Phase, *, insist: bool = False) -> None:
+        """With `insist`, a run that was given up goes on for one more check."""
+        first = decision(self.ledger.run, 0) or first
+        try:
+            phase = self.ledger.present_phase(first)
+            while phase.kind != "stopped":
+                self._announce(phase)
+                is_sampling = phase.kind == "sampling"
+                outcome = self._sample(first, phase, insist) if is_sampling else self._tune(phase)
+                if isinstance(outcome, Verdict):
+                    state: State = "converged" if outcome.converged else "not_converged"
+                    return self._conclude(state, outcome.reasons)
+                phase = self.ledger.enter(outcome)
+                if is_sampling:
+                    self._discard_kept()
+            self.status.evaluations = phase.evaluations
+            self._conclude("not_converged", phase.notes)
+        except (Superseded, StoreError):
+            raise
+        except OutOfTime:
+            self._drain()
+            reasons = self.monitor.check(in_full=True).reasons if self.monitor else []
+            ran_out = f"The time limit passed during {self.status.stage}. Resume to go on."
+            self._conclude("not_converged", [ran_out, *self.status.delays(), *reasons])
+        except (RunError, KeyboardInterrupt) as error:
+            if isinstance(error, RunError) or error is self.watch.cause:
+                self._drain()
+                self._conclude("failed" if isinstance(error, RunError) else "interrupted", [])
+            raise
+
+    def _announce(self, phase: Phase) -> None:
+        status = self.status
+        status.stage, status.evaluations = STAGES.get(phase.kind, "search"), phase.evaluations
+        status.sampler = [tuning.name for tuning in phase.tunings]
+        if not phase.is_search:
+            Chain(self.planner.program, phase, 0, 0)  # compiles its kernels once, for all actors
+
+    def _tune(self, phase: Phase) -> Phase:
+        self.feed = feed = Feed(self.dispatcher, phase, self.status.chains)
+        parts = []
+        while feed.taken < phase.rows:
+            parts += self._advance(feed, phase.rows)
+        rows = joined(parts, axis=1)
+        following = self.planner.after(phase, rows, [lane.end for lane in feed.lanes if lane.end])
+        if not phase.is_search:
+            self.ledger.trace.append(phase, rows)
+        return following
+
+    def _sample(self, first: Phase, phase: Phase, insist: bool) -> Phase | Verdict:
+        run, mark = self.ledger.run, self.ledger.mark
+        if decided := decision(run, phase.index + 1):
+            return decided
+        self.monitor = monitor = Monitor(self.ledger.trace, first, phase, self.target, self.status)
+        anchors = read_anchors(run.bucket, phase.index, phase.chains, mark.draws)
+        self.feed = feed = Feed(self.dispatcher, phase, self.status.chains, anchors, mark.draws)
+        while True:
+            while feed.taken < mark.next_check:
+                insist = False
+                for rows in self._advance(feed, mark.next_check):
+                    monitor.append(rows)
+            is_last = feed.taken >= self.target.draw_limit
+            if not (is_last or self.dispatcher.pool.is_inline):
+                feed.dispatch(int(feed.taken * LEAST_GROWTH))  # no check comes sooner
+            verdict = monitor.check(in_full=is_last)
+            if verdict.converged:
+                mark.has_converged = True
+                return verdict
+            if is_last:
+                limit = (
+                    f"The limit of {feed.taken:,} draws was reached. Resume with more --max-draws."
+                )
+                return verdict.with_reason(limit)
+            if cause := self._curable(phase, monitor, verdict):
+                return self.planner.again(phase, monitor.evaluations, cause)
+            if verdict.hopeless and not insist:
+                return verdict
+            monitor.plan(verdict)
+
+    def _curable(self, phase: Phase, monitor: Monitor, verdict: Verdict) -> str:
+        if self.ledger.mark.has_converged:
+            return ""  # draws that were once delivered are never discarded
+        causes = [finding.cure for finding in verdict.findings if finding.cure]
+        if self.planner.is_slow(phase, verdict.ess, monitor.evaluations):
+            causes.append("slow mixing")
+        return next((cause for cause in causes if self.planner.can_cure(phase, cause)), "")
+
+    def _advance(self, feed: Feed, goal: int) -> list[Rows]:
+        self.watch.check()
+        feed.raise_failure(goal)
+        if self.ledger.is_due:
+            self._publish("running", [])
+        self.status.seconds = self.watch.seconds
+        self.observer(self.status)
+        rows = feed.advance(goal)
+        if rows and "statistics" in rows:
+            self.status.evaluations += int(rows["statistics"][..., EVALUATIONS].sum())
+            self.status.acceptance = np.nanmean(rows["acceptances"], axis=(1, 2)).tolist()
+        return [rows] if rows else []
+
+    def _drain(self) -> None:
+        self.dispatcher.pool.halt()
+        deadline = time.monotonic() + GRACE
+        while self.feed and self.feed.is_busy and time.monotonic() < deadline:
+            self.feed.collect(0.1)
+        if self.feed and self.monitor and (rows := self.feed.take(self.ledger.mark.next_check)):
+            self.monitor.append(rows)
+
+    def _discard_kept(self) -> None:
+        """Published at once, since the next sampling phase writes to the same chunks."""
+        self.monitor = None
+        self.ledger.trace.discard_kept()
+        status = self.status
+        status.draws, status.checked, status.progress, status.seconds_left = 0, 0, 0.0, None
+        status.rhat = status.ess_bulk = status.ess_tail = None
+        self._publish("running", [])
+
+    def _publish(self, state: State, reasons: list[str]) -> None:
+        anchors = self.feed.anchors if self.feed and self.monitor else []
+        self.ledger.publish(anchors, status=state, reasons="\n".join(reasons))
+
+    def _conclude(self, state: State, reasons: list[str]) -> None:
+        if self.monitor:
+            self.monitor.count()
+            self.monitor.weigh_evidence()
+        self._publish(state, reasons)
+        status = self.status
+        status.status, status.reasons, status.seconds_left = state, reasons, None
+        status.progress = 1.0 if state == "converged" else status.progress

@@ -1,0 +1,57 @@
+"""Cells to numbers, under either decimal mark. What could be read two ways is not read."""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from runner.inputs.cells import Cells
+from samplers.arrays import Array
+
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or over a thousand?
+DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+TRUTHS = {"true": 1, "false": 0}
+EVIDENCE = 20_000  # cells
+
+
+class Ambiguous(ValueError):
+    """Its argument is a cell whose mark may be a decimal one or may group thousands."""
+
+
+def _certain_marks(cells: Sequence[str]) -> set[str]:
+    found = (DECIMAL.fullmatch(cell) for cell in cells if not GROUPED.fullmatch(cell))
+    return {match[1] for match in found if match}
+
+
+class Numerals:
+    def __init__(self, table: Cells) -> None:
+        some = itertools.islice(itertools.chain.from_iterable(table.rows), EVIDENCE)
+        self._marks = _certain_marks(list(some))
+        if not self._marks and table.delimiter != ";":  # semicolons go with either mark
+            self._marks = {"."}
+
+    def parse(self, cells: Sequence[str]) -> Array:
+        """Raises ValueError unless every cell is a number."""
+        joined = "\n".join(cells).replace("\u2212", "-")
+        if "_" in joined or joined.count("\n") != len(cells) - 1:
+            raise ValueError
+        if cells[0].lower() in TRUTHS and set(joined.lower().split("\n")) <= TRUTHS.keys():
+            return np.array([TRUTHS[cell.lower()] for cell in cells])
+        numbers = np.array(joined.replace(",", ".").split("\n"), dtype=float)
+        marks = {mark for mark in ".," if mark in joined}
+        if marks and marks != self._marks:
+            certain = _certain_marks(cells)
+            doubtful = (cell for cell in cells if GROUPED.fullmatch(cell))
+            if cell := next((c for c in doubtful if {c[-4]} != certain), None):
+                raise Ambiguous(cell)
+        if not marks and "e" not in joined.lower() and np.all(np.abs(numbers) < 2**53):
+            return numbers.astype(np.int64)
+        return numbers
+
+
+def ambiguity(error: Ambiguous) -> str:
+    return (
+        f"holds {error.args[0]!r}, whose mark may be a decimal one or may group thousands. "
+        "Save the numbers with a decimal point and no thousands separators."
+    )

@@ -1,0 +1,145 @@
+"""A run's small records: who began it, who coordinates it, and how it stands."""
+
+import uuid
+import zlib
+from typing import Any
+
+import msgspec
+
+from runner.options import Options
+from runner.store.bucket import Location, StoreError, Superseded, bucket_at
+from runner.store.status import Status, clock_time
+from samplers.errors import InputError
+from samplers.variable import Variable
+
+FORMAT = 1
+TRACE = "trace.zarr"
+FOLDERS = (TRACE, "epochs", "status", "decisions", "segments", "snapshots")
+
+
+class Epoch(msgspec.Struct, frozen=True, kw_only=True):
+    """What one coordinator was asked to do."""
+
+    options: Options
+    inputs: str  # the key of the model and data
+    versions: dict[str, str]
+    token: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    model: str
+    created: str
+    variables: list[Variable]
+    first: Epoch
+
+
+def sealed(body: bytes) -> bytes:
+    return body + zlib.crc32(body).to_bytes(4)
+
+
+def unsealed(stored: bytes | None) -> bytes | None:
+    """None if it is missing or damaged."""
+    intact = stored and len(stored) > 4 and zlib.crc32(stored[:-4]).to_bytes(4) == stored[-4:]
+    return stored[:-4] if stored and intact else None
+
+
+def _readable(record: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record))
+
+
+class Run:
+    def __init__(self, location: Location) -> None:
+        self.bucket = bucket_at(location)
+        self.url = self.bucket.url
+        self.epoch = 0  # ours, once we coordinate
+
+    def _record(self, key: str, kind: Any) -> Any:
+        stored = self.bucket.get(key)
+        try:
+            return stored if stored is None else msgspec.json.decode(stored, type=kind)
+        except msgspec.DecodeError as error:
+            raise StoreError(f"{self.url}/{key} is damaged: {error}.") from None
+
+    def exists(self) -> bool:
+        return self.bucket.get("run.json") is not None
+
+    def manifest(self) -> Manifest:
+        fields = self._record("run.json", dict)
+        if fields is None:
+            raise InputError(f"There is no run at {self.url}: it has no run.json.")
+        if isinstance(version := fields.get("format"), int) and version > FORMAT:
+            raise InputError(
+                f"{self.url} is in format {version}, and this mcmc-runner reads formats up to "
+                f"{FORMAT}. Upgrade mcmc-runner."
+            )
+        manifest: Manifest = self._record("run.json", Manifest)
+        return manifest
+
+    def check_vacant(self) -> None:
+        used = [folder for folder in FOLDERS if self.bucket.keys(folder)]
+        if self.exists():
+            raise self._taken()
+        if used:
+            raise InputError(f"{self.url} already holds {used[0]}/. Choose another --out.")
+
+    def _taken(self) -> InputError:
+        return InputError(
+            f"{self.url} already holds a run. Go on with `mcmc resume {self.url}`, "
+            "or choose another --out."
+        )
+
+    def create(self, manifest: Manifest, inputs: bytes) -> None:
+        """The inputs come first, so that a run which exists can always be resumed."""
+        key, body = manifest.first.inputs, _readable(manifest)
+        self.bucket.put(key, inputs)
+        if self.bucket.create("run.json", body) != body:
+            if self.manifest().first.inputs != key:
+                self.bucket.delete([key])
+            raise self._taken()
+
+    def _latest_number(self) -> int:
+        names = (key.removeprefix("epochs/")[:-5] for key in self.bucket.keys("epochs"))
+        return max((int(name) for name in names if name.isdigit()), default=0)
+
+    def latest_epoch(self) -> Epoch:
+        epoch: Epoch | None = self._record(f"epochs/{self._latest_number():06}.json", Epoch)
+        return epoch or self.manifest().first
+
+    def take_over(self, epoch: Epoch) -> None:
+        body, self.epoch = _readable(epoch), self._latest_number() + 1
+        while self.bucket.create(f"epochs/{self.epoch:06}.json", body) != body:
+            self.epoch += 1
+        self.bucket.fence()
+
+    def borrow(self) -> None:
+        """Write to a run at rest, for as long as nobody resumes it."""
+        if self.status().status == "running":
+            raise InputError(f"{self.url} is still running. Wait for it to end, or stop it.")
+        self.epoch = self._latest_number()
+
+    def check_ours(self) -> None:
+        if self.bucket.get(f"epochs/{self.epoch + 1:06}.json") is not None:
+            raise Superseded(f"Another coordinator has resumed {self.url}, and goes on with it.")
+
+    def agree(self, key: str, body: bytes) -> bytes:
+        """Record a decision unless it is on record. Returns the one that holds."""
+        standing = unsealed(self.bucket.create(key, sealed(body)))
+        if standing is None:  # decisions are functions of the draws, so ours is the lost one
+            self.bucket.put(key, sealed(body))
+        return standing or body
+
+    def report(self, status: Status) -> None:
+        status.beat()
+        self.bucket.put(f"status/{self.epoch:06}.json", _readable(status))
+
+    def status(self) -> Status:
+        self.manifest()
+        keys = [key for key in self.bucket.keys("status") if key[-11:-5].isdigit()]
+        status: Status = self._record(keys[-1], Status) if keys else Status()
+        status.run = self.url
+        if status.status == "running" and not status.is_alive():
+            status.status, status.seconds_left = "interrupted", None
+            since = f" since {clock_time(status.heartbeat)}" if status.heartbeat else ""
+            status.reasons = [f"Its coordinator has given no sign of life{since}."]
+        return status

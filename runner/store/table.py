@@ -1,0 +1,107 @@
+"""Arrays of the trace that grow together, draw by draw, with their newest rows in memory."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.columns import read_columns
+from runner.store.reader import open_arrays
+from runner.store.stage import CHUNK_VALUES, Stage, chunk_shape
+from samplers.arrays import Array, Indices
+from samplers.variable import Variable
+
+KEPT_VALUES = 1 << 23  # beyond this many, published rows leave memory
+STRIPE_VALUES = 1 << 21  # in the chunks that hold one stretch of draws
+MOST_CHUNK_DRAWS = 1 << 14
+
+
+class Field(NamedTuple):
+    group: str
+    variable: Variable
+
+    @property
+    def path(self) -> str:
+        return f"{self.group}/{self.variable.name}"
+
+    @property
+    def dtype(self) -> type:
+        if self.group.endswith("sample_stats") and self.variable.name == "diverging":
+            return bool
+        return int if self.variable.integer and not self.variable.count else float
+
+
+class Table:
+    def __init__(self, stage: Stage, fields: list[Field], chains: int, published: int = 0) -> None:
+        self.stage, self.fields, self.chains = stage, fields, chains
+        self.edges = np.cumsum([0, *(field.variable.size for field in fields)])
+        self.width = int(self.edges[-1])
+        self.chunk_draws = int(
+            np.clip(STRIPE_VALUES // (chains * self.width), 16, MOST_CHUNK_DRAWS)
+        )
+        self.draws = self.published = self._base = published
+        self._pieces: list[Array] = []  # chain by draw by column, from `_base` on
+        if published:
+            self.chunk_draws = self._stored()[0].chunks[1]
+            self._base -= published % self.chunk_draws
+            tail = read_columns(self._stored(), np.arange(self.width), self._base, published)
+            self._pieces = [tail.transpose(1, 2, 0)]
+
+    def _stored(self) -> list[Array]:
+        return open_arrays(self.stage.run, [field.path for field in self.fields])
+
+    def append(self, rows: Array) -> None:
+        self._pieces.append(rows)
+        self.draws += rows.shape[1]
+
+    @property
+    def is_full(self) -> bool:
+        return (self.draws - self.published) * self.chains * self.width > KEPT_VALUES
+
+    def _held(self, start: int) -> Iterator[tuple[int, Array]]:
+        """The pieces in memory from this draw on, each with its first draw."""
+        at = self._base
+        for piece in self._pieces:
+            if at + piece.shape[1] > start:
+                yield max(at, start), piece[:, max(start - at, 0) :]
+            at += piece.shape[1]
+
+    def read(self, columns: Indices) -> Array:
+        """Column by chain by draw."""
+        out = np.empty((len(columns), self.chains, self.draws))
+        if self._base:
+            read_columns(self._stored(), columns, 0, self._base, out)
+        for at, piece in self._held(0):
+            out[..., at : at + piece.shape[1]] = piece[..., columns].transpose(2, 0, 1)
+        return out
+
+    def write(self) -> None:
+        """Stage the new rows, from the start of the chunk in which they begin."""
+        if self.draws == self.published and self.fields[0].path in self.stage:
+            return
+        start, stop = self.published - self.published % self.chunk_draws, self.draws
+        empty = np.zeros((self.chains, 0, self.width))
+        rows = np.concatenate([empty, *(piece for _, piece in self._held(start))], axis=1)
+        for field, first, last in zip(self.fields, self.edges, self.edges[1:], strict=False):
+            shape, room = field.variable.shape, CHUNK_VALUES // (self.chains * self.chunk_draws)
+            array = self.stage.array(
+                field.path,
+                (self.chains, stop, *shape),
+                (self.chains, self.chunk_draws, *chunk_shape(shape, room)),
+                field.dtype,
+                ("chain", "draw", *field.variable.dimensions),
+            )
+            values = rows[..., first:last].astype(field.dtype, copy=False)
+            array[:, start:] = values.reshape(self.chains, stop - start, *shape)
+            self.stage.coordinates(field.group, field.variable.coords)
+        for group in {field.group for field in self.fields}:
+            self.stage.coordinates(group, {"chain": np.arange(self.chains)})
+            draws = self.stage.array(f"{group}/draw", [stop], [1 << 16], int, ["draw"])
+            draws[start - start % (1 << 16) :] = np.arange(start - start % (1 << 16), stop)
+
+    def settle(self) -> None:
+        """Call once what was staged is published."""
+        self.published = self.draws
+        if (self.draws - self._base) * self.chains * self.width > KEPT_VALUES:
+            start = self.draws - self.draws % self.chunk_draws
+            self._pieces, self._base = [piece.copy() for _, piece in self._held(start)], start

@@ -1,0 +1,143 @@
+"""trace.zarr in ArviZ's schema, and the mark of how much of the run it holds."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from runner.store.run import FORMAT, Run
+from runner.store.stage import Stage
+from runner.store.table import Field, Table
+from samplers.arrays import Array
+from samplers.kernels import sweep
+from samplers.phase import Phase, Rows
+from samplers.program import Program
+from samplers.variable import Variable
+
+PREDICTED = ("posterior_predictive", "predictions", "log_likelihood")
+COUNTS = ("n_evaluations", "n_undefined", "diverging", "mode", "round_trips", "misses", "window")
+HISTORY_CHUNK = 1024
+
+
+class Check(msgspec.Struct, frozen=True):
+    phase: int
+    draws: int
+    evaluations: int
+    rhat: float | None
+    ess_bulk: float | None
+    ess_tail: float | None
+
+
+class Mark(msgspec.Struct):
+    """Published with the draws, in one write. A resumed coordinator starts from it."""
+
+    phase: int = 0  # the first that the trace does not hold whole
+    warmup_draws: int = 0
+    draws: int = 0
+    next_check: int = 0
+    target: dict[str, Any] = {}  # for which that check was planned
+    watchlist: list[int] = []
+    has_converged: bool = False
+    history: list[Check] = []
+    notes: list[str] = []
+
+
+class Trace:
+    def __init__(self, run: Run, program: Program, chains: int, attributes: dict[str, Any]) -> None:
+        self.stage, self.program, self.chains = Stage(run), program, chains
+        self.mark = msgspec.json.decode(self.stage.attributes.get("mark", "{}"), type=Mark)
+        self.stage.attributes |= {**attributes, "format": FORMAT}
+        for name, (value, dims) in program.observed.items():
+            variable = Variable(name, np.shape(value), dims)
+            self.stage.constant(f"observed_data/{name}", value, variable.dimensions)
+            coords = {dim: program.coords[dim] for dim in dims if dim in program.coords}
+            self.stage.coordinates("observed_data", coords)
+        self._warmup_statistics = [*self._common_statistics(), _statistic("window")]
+        self.warmup = self._table("warmup_", self._warmup_statistics, self.mark.warmup_draws)
+        self.statistics: list[Variable] = []
+        self.kept: Table | None = None
+
+    def _common_statistics(self) -> list[Variable]:
+        names = ["lp", "acceptance_rate", "n_evaluations", "n_undefined"]
+        names += ["total_log_likelihood"] * (
+            self.program.is_split and not self.program.has_gradient
+        )
+        names += ["diverging"] * self.program.has_gradient
+        return [_statistic(name) for name in names]
+
+    def _table(self, prefix: str, statistics: list[Variable], published: int) -> Table:
+        groups = {f"{prefix}posterior": self.program.variables, f"{prefix}sample_stats": statistics}
+        for group, variables in groups.items():
+            described = msgspec.json.encode(variables).decode()
+            self.stage.group(group, variables=described, inference_library="mcmc-runner")
+        fields = [Field(group, variable) for group in groups for variable in groups[group]]
+        return Table(self.stage, fields, self.chains, published)
+
+    def begin_sampling(self, phase: Phase, moves: list[str]) -> Table:
+        self.statistics = self._common_statistics()
+        self.statistics.append(Variable("acceptance", (len(moves),), ("move",), {"move": moves}))
+        if any(tuning.name == "fitted" for tuning in phase.tunings):
+            self.statistics.append(_statistic("log_weight"))
+        if phase.modes:
+            self.statistics.append(_statistic("mode"))
+        if phase.tempering:
+            powers = phase.tempering.powers.tolist()
+            tilt = Variable("tilt", (len(powers),), ("power",), {"power": powers})
+            self.statistics += [_statistic("round_trips"), _statistic("misses"), tilt]
+        self.kept = self._table("", self.statistics, self.mark.draws)
+        return self.kept
+
+    def discard_kept(self) -> None:
+        for group in ("posterior", "sample_stats", *PREDICTED):
+            self.stage.remove(group)
+        self.kept, self.mark.draws, self.mark.next_check, self.mark.watchlist = None, 0, 0, []
+
+    def append(self, phase: Phase, rows: Rows) -> None:
+        table, wanted = self.warmup, self._warmup_statistics
+        if self.kept:
+            table, wanted = self.kept, self.statistics
+        named = _named_statistics(phase, rows)
+        table.append(np.dstack([rows["values"], *(named[variable.name] for variable in wanted)]))
+
+    @property
+    def tables(self) -> list[Table]:
+        return [self.warmup, self.kept] if self.kept else [self.warmup]
+
+    def publish(self, **attributes: Any) -> None:
+        for table in self.tables:
+            table.write()
+        self.mark.warmup_draws = self.warmup.draws
+        if self.kept:
+            self.mark.draws = self.kept.draws
+        elif "posterior" not in self.stage:
+            self._table("", self._common_statistics(), 0).write()  # empty, for readers' sake
+        self._write_history()
+        self.stage.attributes |= {**attributes, "mark": msgspec.json.encode(self.mark).decode()}
+        self.stage.publish()
+        for table in self.tables:
+            table.settle()
+
+    def _write_history(self) -> None:
+        for name in Check.__struct_fields__ if self.mark.history else ():
+            dtype = float if name.startswith(("rhat", "ess")) else int
+            values: Array = np.array([getattr(c, name) for c in self.mark.history], dtype=dtype)
+            path = f"diagnostics/{name}"
+            self.stage.array(path, values.shape, [HISTORY_CHUNK], dtype, ["check"])[:] = values
+
+
+def _statistic(name: str) -> Variable:
+    return Variable(name, integer=name in COUNTS, derived=True)
+
+
+def _named_statistics(phase: Phase, rows: Rows) -> dict[str, Array]:
+    named = dict(zip(sweep.STATISTICS, np.moveaxis(rows["statistics"], 2, 0), strict=True))
+    rates = rows["acceptances"]  # NaN for a move that was not tried
+    tried = np.isfinite(rates)
+    named["acceptance"] = rates
+    named["acceptance_rate"] = np.where(tried, rates, 0).sum(axis=2) / tried.sum(axis=2)
+    named["diverging"] = named["diverging"] > 0
+    named["window"] = np.full(rates.shape[:2], phase.index)
+    if phase.tempering:
+        tilts = rows["tilts"]
+        named |= {"round_trips": tilts[..., 0], "misses": tilts[..., 1], "tilt": tilts[..., 2:]}
+    return named | {"mode": rows.get("mode", rates)}

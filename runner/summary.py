@@ -1,0 +1,85 @@
+"""The table of a run: estimates with their Monte Carlo errors, and how the moves fared."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from runner.columns import Sample
+from samplers import mixing
+from samplers.arrays import Array
+
+MOST_MODELS = 200
+COLUMNS = ("mean", "sd", "q5", "median", "q95", "mcse", "rhat", "ess_bulk", "ess_tail")
+
+
+class ModelOdds(msgspec.Struct):
+    value: int
+    probability: float
+    mcse: float
+    bayes_factor: float  # against the most probable value, where the prior on them is uniform
+
+
+class Summary(msgspec.Struct):
+    variables: dict[str, dict[str, Any]]  # by scalar, then by COLUMNS
+    acceptance_by_move: dict[str, list[float]]  # one rate a chain
+    models: dict[str, list[ModelOdds]]  # for each Integer that is a length or that a Jump moves
+
+
+@np.errstate(all="ignore")
+def summarise(sample: Sample, groups: int | None = None) -> Summary:
+    steady = [not variable.count for variable in sample.posterior]
+    columns = np.flatnonzero(np.repeat(steady, [variable.size for variable in sample.posterior]))
+    rows = [row for block in sample.blocks(columns) for row in _rows(block, groups)]
+    moves = next((v.coords["move"] for v in sample.statistics if v.name == "acceptance"), [])
+    rates = [
+        _mean_of_finite(b) for b in sample.blocks(sample.columns("acceptance", statistic=True))
+    ]
+    indices = [variable.name for variable in sample.posterior if variable.indexes_models]
+    return Summary(
+        variables={sample.label(column): row for column, row in zip(columns, rows, strict=True)},
+        acceptance_by_move=dict(
+            zip(moves, (r for each in rates for r in each.tolist()), strict=True)
+        ),
+        models={name: _odds(sample.read(sample.columns(name))[0]) for name in indices},
+    )
+
+
+def _mean_of_finite(block: Array) -> Array:
+    return np.asarray(np.nansum(block, axis=2) / np.isfinite(block).sum(axis=2))
+
+
+def _errors(block: Array) -> Array:
+    enough = block.shape[2] >= mixing.FEWEST_DRAWS
+    return mixing.standard_error(block) if enough else np.full(len(block), np.nan)
+
+
+def _rows(block: Array, groups: int | None) -> list[dict[str, Any]]:
+    table = np.vstack(
+        [
+            block.mean(axis=(1, 2)),
+            block.std(axis=(1, 2), ddof=1),
+            np.quantile(block, [0.05, 0.5, 0.95], axis=(1, 2)),
+            _errors(block),
+            *mixing.measure(block, groups),
+        ]
+    )
+    constants = mixing.is_constant(block.min(axis=(1, 2)), block.max(axis=(1, 2))).tolist()
+    return [
+        {**dict(zip(COLUMNS, numbers, strict=True)), "constant": constant}
+        for numbers, constant in zip(table.T.tolist(), constants, strict=True)
+    ]
+
+
+def _odds(draws: Array) -> list[ModelOdds]:
+    values, counts = np.unique(draws, return_counts=True)
+    kept = np.sort(np.argsort(-counts)[:MOST_MODELS])
+    return [
+        ModelOdds(
+            value=int(value),
+            probability=float(count / draws.size),
+            mcse=float(_errors((draws == value)[None].astype(float))[0]),
+            bayes_factor=float(count / counts.max()),
+        )
+        for value, count in zip(values[kept], counts[kept], strict=True)
+    ]

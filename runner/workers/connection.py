@@ -1,0 +1,97 @@
+"""Finding a Ray, or starting a private one that listens on loopback and calls nobody."""
+
+import contextlib
+import logging
+import math
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+from samplers.errors import InputError
+
+LOCAL_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds everything to loopback
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or workers move to an uploaded copy of the folder
+}
+# The API server asks cloud metadata addresses who hosts it. The others only cost time.
+UNNEEDED = ("start_api_server", "start_monitor", "start_log_monitor")
+LONGEST_TEMPORARY = 38  # characters, beyond which the paths of Ray's sockets overflow
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+
+def cores() -> int:
+    """Those that this process may use. Ray's own count ignores taskset and SLURM."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def is_local(address: str | None) -> bool:
+    """Whether we are to start our own Ray."""
+    running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return not running and (address or os.environ.get("RAY_ADDRESS") or "local") == "local"
+
+
+@contextlib.contextmanager
+def connected(address: str | None, cpus: float, resources: dict[str, float]) -> Iterator[Any]:
+    """The ray module. A Ray that the user started is left as it was."""
+    local = is_local(address)
+    with _environment(LOCAL_ENVIRONMENT if local else {}):
+        import ray
+
+        if ray.is_initialized():
+            yield ray
+            return
+        logging.getLogger("ray").setLevel(logging.ERROR)
+        try:
+            if local:
+                _start(ray, cpus, resources)
+            else:
+                _join(ray, address)
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+@contextlib.contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _start(ray: Any, cpus: float, resources: dict[str, float]) -> None:
+    from ray._private import node, ray_constants
+
+    temporary = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
+    with contextlib.ExitStack() as patches:
+        # Each raises if a later Ray lacks the name, which is better than opening up silently.
+        patches.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        for method in UNNEEDED:
+            patches.enter_context(mock.patch.object(node.Node, method, lambda *_, **__: None))
+        ray.init(
+            address="local",
+            num_cpus=math.ceil(cpus),
+            resources=resources,
+            include_dashboard=False,
+            _temp_dir=f"/tmp/ray-{os.getuid()}" if len(temporary) > LONGEST_TEMPORARY else None,
+            **QUIET,
+        )
+
+
+def _join(ray: Any, address: str | None) -> None:
+    try:
+        ray.init(address=address, **QUIET)
+    except Exception as error:  # Ray has no one type for it
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Cannot join the Ray cluster at {address or 'RAY_ADDRESS'}: {cause}"
+        ) from None

@@ -1,0 +1,37 @@
+"""One worker in the calling thread, where a debugger can follow it."""
+
+from typing import Any
+
+from runner.workers import Hire, Worker
+
+
+class InlinePool:
+    is_inline = True
+
+    def __init__(self) -> None:
+        self._worker: Worker | None = None
+        self._waiting: list[Any] = []
+
+    def connect(self) -> None:
+        pass
+
+    def start(self, hire: Hire) -> None:
+        self._worker = hire()
+
+    def has_room(self) -> bool:
+        return not self._waiting
+
+    def submit(self, task: Any, affinity: int) -> None:
+        self._waiting.append(task)
+
+    def collect(self, timeout: float) -> list[tuple[Any, Any]]:
+        assert self._worker
+        tasks, self._waiting = self._waiting, []
+        return [(task, self._worker.run(task)) for task in tasks]
+
+    def halt(self) -> None:
+        if self._worker:
+            self._worker.halt()
+
+    def close(self) -> None:
+        self._worker = None

@@ -1,0 +1,5 @@
+"""Checks of a model for the errors that no diagnostic shows."""
+
+
+def check_cheaply(program, starts):
+    pass

@@ -1,0 +1,35 @@
+"""The ways in which a model can be stated, each turned into the same Program."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from samplers.errors import InputError
+from samplers.frontends import flat, jax_model
+from samplers.model import Model
+from samplers.program import Program, bind
+from samplers.scope import Data, call_by_name
+
+
+def program_of(
+    stated: Any, given: Mapping[str, Any], prepared: Mapping[str, Any] | None = None
+) -> Program:
+    """`stated` is a file's names, a Model, a PyMC model or a function that makes one, or emcee's."""
+    if isinstance(stated, Mapping):
+        is_pymc = "model" in stated and "parameters" not in stated
+        stated = stated["model"] if is_pymc else Model.from_names(stated)
+    if callable(stated) and flat.INITIAL in given:
+        return flat.program_of(stated, given)
+    if isinstance(stated, Model):
+        return jax_model.with_gradient(stated, bind(stated, given, prepared))
+    data = Data(given)
+    if callable(stated) and "pymc" in sys.modules:
+        stated = call_by_name("model", stated, data)
+    if "pymc" in sys.modules and isinstance(stated, sys.modules["pymc"].Model):
+        from samplers.frontends import pymc_model
+
+        return pymc_model.program_of(stated, data)
+    raise InputError(
+        f"A {type(stated).__name__} is not a model. Give a file that defines `parameters`, a "
+        "samplers.Model, a PyMC model, or a function as emcee takes together with `initial`."
+    )

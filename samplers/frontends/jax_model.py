@@ -1,0 +1,103 @@
+"""Densities written in jax.numpy: compiled by JAX, in float64, with its gradient."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samplers.density import Density
+from samplers.errors import InputError
+from samplers.glue import UserFunction
+from samplers.model import Model
+from samplers.program import Program
+from samplers.scope import call_by_name
+
+DENSITIES = ("log_density", "log_prior", "log_likelihood")
+
+
+def configure() -> None:
+    """Call before the model makes its first array."""
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def with_gradient(model: Model, program: Program) -> Program:
+    """The program as it is, unless its density gives JAX arrays and can be traced."""
+    layout = program.layout
+    functions = {role: f for role, f in model.functions().items() if role in DENSITIES}
+    if "jax" not in sys.modules or layout.counts:
+        return program
+    import jax
+
+    position = np.zeros(layout.dimension)
+    for slot in layout.slots.values():
+        if slot.variable.integer:
+            position[slot.coordinates] = slot.low
+    example = Density(program, np.random.default_rng(0)).values_of(position)
+    if not any(_gives_jax(role, f, program, example) for role, f in functions.items()):
+        return program
+    configure()
+    terms = {role: _traceable(role, function, program) for role, function in functions.items()}
+    sizes = [slot.variable.size for slot in layout.slots.values()]
+    continuous = np.repeat([not slot.variable.integer for slot in layout.slots.values()], sizes)
+
+    def gradient(values: Any) -> Any:
+        height, slopes = jax.value_and_grad(lambda v: sum(term(v) for term in terms.values()))(
+            values
+        )
+        return jax.numpy.concatenate([height[None], slopes[continuous]])
+
+    wanted = terms if model.gradient else {**terms, "gradient": gradient}
+    try:
+        built = {role: jax.jit(term).lower(example).compile() for role, term in wanted.items()}
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        for role in functions:
+            program.functions[role].recipe = None
+            program.functions[
+                role
+            ].why_python = f"JAX cannot trace it, so it has no gradient: {cause}"
+        return program
+    for role, function in built.items():
+        takes = program.functions[role].takes if role in program.functions else []
+        program.functions[role] = UserFunction(role, _on_values(function), takes, engine="JAX")
+    return program
+
+
+def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda values, _supplied, _rng: np.asarray(function(values))
+
+
+def _gives_jax(role: str, function: Callable[..., Any], program: Program, values: Any) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            result = call_by_name(role, function, program.data, **program.layout.named(values))
+    except InputError:
+        return False
+    return isinstance(result, sys.modules["jax"].Array)
+
+
+def _traceable(role: str, function: Callable[..., Any], program: Program) -> Callable[..., Any]:
+    import jax.numpy as jnp
+
+    slots = program.layout.slots
+
+    def argument(name: str, values: Any) -> Any:
+        if name not in slots:
+            value = program.data[name]
+            is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "fiubc"
+            return jnp.asarray(value) if is_numeric else value
+        variable = slots[name].variable
+        value = values[slots[name].values].reshape(variable.shape)
+        return value.astype(int) if variable.integer else value
+
+    def term(values: Any) -> Any:
+        result = function(**{n: argument(n, values) for n in program.functions[role].takes})
+        return jnp.reshape(result, ()) if role == "log_density" else jnp.sum(result)
+
+    return term

@@ -1,0 +1,34 @@
+"""One stored quantity: its name, shape and labels."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+
+
+class Variable(msgspec.Struct, frozen=True):
+    name: str
+    shape: tuple[int, ...] = ()
+    dims: tuple[str, ...] = ()
+    coords: dict[str, list[Any]] = {}
+    integer: bool = False
+    derived: bool = False
+    fixed: bool = False  # its bounds leave it one value
+    indexes_models: bool = False  # it is a length, or a Jump moves it
+    count: str = ""  # the Integer that gives its length, where that varies
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        return self.dims or tuple(f"{self.name}_dim_{i}" for i in range(len(self.shape)))
+
+    def label(self, flat_index: int) -> str:
+        if not self.shape:
+            return self.name
+        at = zip(self.dimensions, np.unravel_index(flat_index, self.shape), strict=True)
+        parts = (str(self.coords[dim][i] if dim in self.coords else i) for dim, i in at)
+        return f"{self.name}[{', '.join(parts)}]"
