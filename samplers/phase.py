@@ -29,7 +29,10 @@ class Tempering(msgspec.Struct, frozen=True):
 class Progress(msgspec.Struct, frozen=True):
     """What warm-up remembers from one window to the next."""
 
+    summit: float = -np.inf  # the highest density that the search reached
+    is_surveyed: bool = False
     steps: int = 0  # of a chain
+    calm: int = 0  # windows in a row in which a fitted proposal did not stick in a tail
     evaluations: int = 0
     budget: float = 0.0  # evaluations of a chain in the latest window
     best: float = 0.0  # efficiency
@@ -45,7 +48,7 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind
     starts: np.ndarray  # chain by coordinate
     start_densities: np.ndarray  # which a model must reproduce to go on with this run
-    rows: int = 0  # of each chain; sampling has no end
+    rows: int = 0  # of each chain; for sampling, the fewest on which to judge
     thin: int = 1
     tunings: list[Tuning] = []  # one for each block of the schedule
     peaks: list[Peak] = []

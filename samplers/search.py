@@ -1,8 +1,11 @@
 """The search for the posterior's mass, as phases whose rows are peaks.
 
-Scouts climb from the chains' own starts. The survey climbs from many more, cheaply, since it
-starts with the best peak's curvature and stops on reaching a known peak. Then each is measured.
+Scouts climb from the chains' own starts, and their peaks are measured. The survey climbs from many
+more, cheaply, since it has the best peak's curvature and stops on reaching a known peak. Then any
+new peak is measured.
 """
+
+import math
 
 import numpy as np
 from msgspec.structs import replace
@@ -52,11 +55,11 @@ class Searcher:
         rng = generator_for(self.seed, self.number, phase.index, row)
         target.evaluations, turn = 0, row * phase.chains + self.number
         if phase.kind == "measure":
-            peak = phase.peaks[turn % len(phase.peaks)]
-            peak = self.climber.measured(peak, rng) if turn < len(phase.peaks) else peak
+            waiting = [peak for peak in phase.peaks if not peak.is_measured]
+            peak = self.climber.measured(waiting[turn], rng) if turn < len(waiting) else waiting[0]
         else:
             peak = self._climb(self._start(rng, turn))
-        facts = [target.evaluations, peak.log_density, peak.is_top, peak.misfit]
+        facts = [target.evaluations, peak.log_density, peak.is_top, peak.misfit, peak.is_measured]
         return np.concatenate([facts, peak.position, peak.factor.ravel()])
 
     def _start(self, rng: np.random.Generator, turn: int) -> Vector:
@@ -68,6 +71,8 @@ class Searcher:
         return np.asarray(self.phase.starts[self.number])
 
     def _climb(self, position: Vector) -> Peak:
+        if self.phase.peaks and self.phase.peaks[0].misfit < np.inf and not self.climber.exact:
+            position = self.climber.approach(position, self.phase.peaks)
         for _ in range(5):
             peak, known = self.climber.climb(position, self.phase.peaks)
             position = peak.position if known else self._best_integers(peak.position)
@@ -94,17 +99,13 @@ class Searcher:
 def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:
     """The peaks in the order of their turns, and the evaluations that they took."""
     table = rows["peaks"].swapaxes(0, 1).reshape(-1, rows["peaks"].shape[2])
-    size = round((table.shape[1] - 4 - dimension) ** 0.5)
-    peaks = [
-        Peak(
-            row[4 : 4 + dimension],
-            row[1],
-            row[4 + dimension :].reshape(size, size),
-            bool(row[2]),
-            row[3],
+    peaks = []
+    for row in table:
+        (_, height, is_top, misfit, is_measured), position, factor = np.split(
+            row, [5, 5 + dimension]
         )
-        for row in table
-    ]
+        factor = factor.reshape(math.isqrt(factor.size), -1)
+        peaks.append(Peak(position, height, factor, bool(is_top), misfit, bool(is_measured)))
     return peaks, int(table[:, 0].sum())
 
 
@@ -112,14 +113,14 @@ def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:
     """One peak for each place, the highest first, with the number of searches that ended there."""
     kept: list[Peak] = []
     usable = (peak for peak in peaks if np.all(np.isfinite(peak.factor)))
-    for peak in sorted(usable, key=lambda peak: -peak.log_density):
+    for peak in sorted(usable, key=lambda peak: (not peak.is_measured, -peak.log_density)):
         for i, other in enumerate(kept):
             if other.holds(peak.position, peak.log_density, moving, 1.0):
                 kept[i] = replace(other, visits=other.visits + peak.visits)
                 break
         else:
             kept.append(peak)
-    return kept
+    return sorted(kept, key=lambda peak: -peak.log_density)
 
 
 def worth_measuring(peaks: list[Peak]) -> list[Peak]:

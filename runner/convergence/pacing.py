@@ -8,8 +8,8 @@ LEAST_GROWTH = 1.05
 MOST_GROWTH = 4.0
 
 
-def first_check(target: Options) -> int:
-    fewest = 24 if target.groups else max(400 // target.chains, 100)
+def first_check(target: Options, fewest: int) -> int:
+    fewest = max(fewest, 24 if target.groups else max(400 // target.chains, 100))
     return _allowed(max(fewest, min(target.ess / target.chains, 1000)), target)
 
 

@@ -30,7 +30,7 @@ class Monitor:
         self.circumstances = _circumstances(trace.program, first, phase, target)
         planned_for = {**target.only(STOPPING), "monitor": list(target.monitor)}
         if not self.mark.next_check or self.mark.target != planned_for:
-            self.mark.next_check = max(self.table.draws, pacing.first_check(target))
+            self.mark.next_check = max(self.table.draws, pacing.first_check(target, phase.rows))
             self.mark.target, self.mark.watchlist = planned_for, []
         self._projected = float(self.mark.next_check)
         self._began = time.monotonic(), self.table.draws

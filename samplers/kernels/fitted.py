@@ -1,4 +1,4 @@
-"""Metropolis-Hastings moves built on a mixture of Student-t fitted to the posterior.
+"""Metropolis-Hastings moves built on a warped mixture of Student-t fitted to the posterior.
 
 `independent` draws from the mixture, `crank_nicolson` moves part of the way, and `local` is a
 random walk shaped like the nearest component, which doesn't rely on the mixture's tails.
@@ -16,21 +16,51 @@ class Membership(Struct):
     """The mixture at one point, kept because the chain often stays there."""
 
     at: Vector
+    warped: Vector
     distances: Vector  # squared Mahalanobis, to each component
     shares: Vector  # the probability of each component, given the point
-    log_density: float = 0.0
+    log_slope: float = 0.0  # of the warp
+    log_density: float = 0.0  # of the position, so with that slope
 
 
 class Proposal(Struct):
+    """Each ellipsoid serves two components: component k and its wider twin, k + len(means)."""
+
     coordinates: Indices
-    weights: Vector
+    centre: Vector  # this and the next two: the warp
+    scale: Vector
+    powers: Matrix
     means: Matrix
     factors: Matrices  # lower triangular
     inverse_factors: Matrices
+    weights: Vector
+    widths: Vector
     freedoms: Vector
     log_constants: Vector  # weight and normalisation
     noise: Vector
     memberships: list[Membership]  # two: the current point's and the proposal's, in either order
+
+
+@compiled
+def _warp(proposal: Proposal, i: int, value: float) -> tuple[float, float]:
+    """The warped value and the log slope."""
+    offset = (value - proposal.centre[i]) / proposal.scale[i]
+    power = proposal.powers[i, int(offset >= 0)]
+    if power == 1:
+        return value, 0.0
+    log_size = math.log1p(abs(offset))
+    size = math.copysign(math.expm1(power * log_size) / power, offset)
+    return proposal.centre[i] + proposal.scale[i] * size, (power - 1) * log_size
+
+
+@compiled
+def _unwarp(proposal: Proposal, i: int, value: float) -> float:
+    offset = (value - proposal.centre[i]) / proposal.scale[i]
+    power = proposal.powers[i, int(offset >= 0)]
+    if power == 1:
+        return value
+    size = math.copysign(math.expm1(math.log1p(power * abs(offset)) / power), offset)
+    return float(proposal.centre[i] + proposal.scale[i] * size)
 
 
 @compiled
@@ -43,27 +73,33 @@ def _is_at(proposal: Proposal, membership: Membership, position: Vector) -> bool
 
 @compiled
 def _measure(proposal: Proposal, membership: Membership, position: Vector) -> None:
-    dimension, centred, highest = membership.at.size, proposal.noise, -math.inf
+    dimension, centred, ellipsoids = membership.at.size, proposal.noise, len(proposal.means)
+    membership.log_slope = 0.0
     for i in range(dimension):
         membership.at[i] = position[proposal.coordinates[i]]
-    for k in range(proposal.weights.size):
-        distance, freedom = 0.0, proposal.freedoms[k]
+        membership.warped[i], log_slope = _warp(proposal, i, membership.at[i])
+        membership.log_slope += log_slope
+    for k in range(ellipsoids):
+        distance = 0.0
         for i in range(dimension):
-            centred[i] = membership.at[i] - proposal.means[k, i]
+            centred[i] = membership.warped[i] - proposal.means[k, i]
         for i in range(dimension):
             distance += dot(centred[: i + 1], proposal.inverse_factors[k, i]) ** 2
-        term = proposal.log_constants[k] - (freedom + dimension) / 2 * math.log1p(
-            distance / freedom
-        )
-        membership.distances[k], membership.shares[k] = distance, term
-        highest = term if term > highest else highest
-    total = 0.0
-    for k in range(proposal.weights.size):
-        membership.shares[k] = math.exp(membership.shares[k] - highest)
-        total += membership.shares[k]
-    for k in range(proposal.weights.size):
-        membership.shares[k] /= total
-    membership.log_density = highest + math.log(total)
+        membership.distances[k] = distance
+        membership.distances[k + ellipsoids] = distance / proposal.widths[k + ellipsoids] ** 2
+
+    shares, highest, total = membership.shares, -math.inf, 0.0
+    for k in range(shares.size):
+        freedom = proposal.freedoms[k]
+        tail = (freedom + dimension) / 2 * math.log(1 + membership.distances[k] / freedom)
+        shares[k] = proposal.log_constants[k] - tail
+        highest = shares[k] if shares[k] > highest else highest
+    for k in range(shares.size):
+        shares[k] = math.exp(shares[k] - highest)
+        total += shares[k]
+    for k in range(shares.size):
+        shares[k] /= total
+    membership.log_density = highest + math.log(total) + membership.log_slope
 
 
 @compiled
@@ -89,17 +125,24 @@ def _pick(target: Target, probabilities: Vector) -> int:
 
 @compiled
 def _propose(
-    target: Target, proposal: Proposal, k: int, keep: float, spread: float, there: Membership
+    target: Target,
+    proposal: Proposal,
+    k: int,
+    keep: float,
+    spread: float,
+    here: Membership,
+    there: Membership,
 ) -> float:
     """Go to mean + keep * (current - mean) + spread * noise, and return the log density ratio."""
-    before = current_density(target)
+    before, ellipsoid = current_density(target), k % len(proposal.means)
     position, noise = target.proposal.position, proposal.noise
     copy(target.current.position, position)
     for i in range(noise.size):
         noise[i] = target.rng.standard_normal()
-        at, mean = proposal.coordinates[i], proposal.means[k, i]
-        shift = spread * dot(noise[: i + 1], proposal.factors[k, i])
-        position[at] = mean + keep * (position[at] - mean) + shift
+        mean = proposal.means[ellipsoid, i]
+        shift = spread * proposal.widths[k] * dot(noise[: i + 1], proposal.factors[ellipsoid, i])
+        warped = mean + keep * (here.warped[i] - mean) + shift
+        position[proposal.coordinates[i]] = _unwarp(proposal, i, warped)
     _measure(proposal, there, position)
     return evaluate(target, target.proposal, False) - before
 
@@ -116,7 +159,7 @@ def independent(target: Target, proposal: Proposal, _step_size: float) -> float:
     target.log_weight = current_density(target) - here.log_density
     k = _pick(target, proposal.weights)
     spread = _spread(target, proposal.freedoms[k], proposal.freedoms[k])
-    log_ratio = _propose(target, proposal, k, 0.0, spread, there)
+    log_ratio = _propose(target, proposal, k, 0.0, spread, here, there)
     return metropolis_test(target, log_ratio + here.log_density - there.log_density)
 
 
@@ -128,7 +171,7 @@ def crank_nicolson(target: Target, proposal: Proposal, step_size: float) -> floa
     freedom = proposal.freedoms[k]
     spread = _spread(target, freedom + here.at.size, freedom + here.distances[k])
     keep = math.sqrt(1 - step_size**2)
-    log_ratio = _propose(target, proposal, k, keep, step_size * spread, there)
+    log_ratio = _propose(target, proposal, k, keep, step_size * spread, here, there)
     return metropolis_test(target, log_ratio + here.log_density - there.log_density)
 
 
@@ -138,5 +181,6 @@ def local(target: Target, proposal: Proposal, step_size: float) -> float:
     k = _pick(target, here.shares)
     # Steps of many lengths suit necks and tails whose scale the mixture has not seen.
     spread = step_size * math.exp(0.7 * target.rng.standard_normal())
-    log_ratio = _propose(target, proposal, k, 1.0, spread, there)
+    log_ratio = _propose(target, proposal, k, 1.0, spread, here, there)
+    log_ratio += here.log_slope - there.log_slope
     return metropolis_test(target, log_ratio + math.log(there.shares[k] / here.shares[k]))

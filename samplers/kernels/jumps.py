@@ -31,10 +31,11 @@ class Splits(Struct):
 
 
 @compiled
-def _results(target: Target, routine: Routine, values: Vector, size: int) -> Vector:
+def _ask_for(target: Target, routine: Routine, values: Vector, size: int) -> float:
+    """Leaves `size` results in the frame, and returns the first."""
     if ask(target, routine, values) != size and not target.fault:
         target.fault = WRONG_SIZE
-    return target.frame.results[:size]
+    return float(target.frame.results[0])
 
 
 @compiled
@@ -98,25 +99,26 @@ def birth_death(target: Target, components: Components, _step_size: float) -> fl
     old, new = target.current.values, target.proposal.values
     component = target.frame.supplied[: len(components.spans)]
     if step > 0:
-        copy(_results(target, components.draw, old, component.size), component)
+        _ask_for(target, components.draw, old, component.size)
+        copy(target.frame.results[: component.size], component)
         slot = _any_of(target, count + 1) if components.exchangeable else count
         _insert(components, new, slot, component)
-        return _finish(target, components, -_results(target, components.log_q, old, 1)[0])
+        return _finish(target, components, -_ask_for(target, components.log_q, old, 1))
     if step < 0:
         slot = _any_of(target, count) if components.exchangeable else count - 1
         _read(components, old, slot, component)
         _remove(components, new, slot)
-        return _finish(target, components, _results(target, components.log_q, new, 1)[0])
+        return _finish(target, components, _ask_for(target, components.log_q, new, 1))
     return 0.0
 
 
 @compiled
 def _log_split_ratio(target: Target, splits: Splits, merged: Vector) -> float:
     """For the component and `u` in the frame, given the state that has them merged."""
-    log_q: float = _results(target, splits.components.log_q, merged, 1)[0]
+    log_q = _ask_for(target, splits.components.log_q, merged, 1)
     if not log_q > -math.inf:
         return math.inf
-    log_jacobian: float = _results(target, splits.log_jacobian, merged, 1)[0]
+    log_jacobian = _ask_for(target, splits.log_jacobian, merged, 1)
     return log_jacobian - log_q
 
 
@@ -125,11 +127,13 @@ def split_merge(target: Target, splits: Splits, _step_size: float) -> float:
     components, supplied = splits.components, target.frame.supplied
     count, step = _begin(target, components)
     old, new, size = target.current.values, target.proposal.values, len(components.spans)
+    pair = target.frame.results[: 2 * size]
     if step > 0 and count > 0:
         slot = _any_of(target, count)
         _read(components, old, slot, supplied)
-        copy(_results(target, components.draw, old, size), supplied[size:])
-        pair = _results(target, splits.split, old, 2 * size)
+        _ask_for(target, components.draw, old, size)
+        copy(pair[:size], supplied[size:])
+        _ask_for(target, splits.split, old, 2 * size)
         _write(components, new, slot, pair)
         _insert(components, new, _any_of(target, count + 1), pair[size:])
         return _finish(target, components, _log_split_ratio(target, splits, old))
@@ -139,7 +143,8 @@ def split_merge(target: Target, splits: Splits, _step_size: float) -> float:
         _remove(components, new, second)
         first = _any_of(target, count - 1)
         _read(components, new, first, supplied)
-        copy(_results(target, splits.merge, old, 2 * size), supplied)
+        _ask_for(target, splits.merge, old, 2 * size)
+        copy(pair, supplied)
         _write(components, new, first, supplied)
         return _finish(target, components, -_log_split_ratio(target, splits, new))
     return 0.0

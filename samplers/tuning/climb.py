@@ -14,6 +14,8 @@ from samplers.density import Density
 from samplers.tuning.mixture import triangular
 
 FLAT = 0.02  # a squared whitened slope below this is the top: within 0.15 sd of it
+STALL = 6  # steps that together gain nothing
+ROUNDS = 4
 DIFFERENCE = 1e-4  # in standard deviations, once the factor is known
 
 
@@ -23,6 +25,7 @@ class Peak(msgspec.Struct, frozen=True):
     factor: np.ndarray  # of the covariance over the continuous coordinates
     is_top: bool  # False where the search gave up
     misfit: float = np.inf  # of the normal approximation, in log-density, at its own draws
+    is_measured: bool = False
     visits: int = 1
 
     @property
@@ -95,18 +98,76 @@ class Climber:
             share = max((reached - height) / (distance * promise), 0)
         return distance, reached
 
+    def _best_along(
+        self, position: Vector, height: float, axis: Vector, step: float
+    ) -> tuple[float, float]:
+        """The distance to about the nearest top on a line, by parabolas, and the height there."""
+        seen = {0.0: height}
+        for distance in (step, -step):
+            seen[distance] = self.height(self._moved(position, distance * axis))
+        for _ in range(8):
+            at, best = sorted(seen), max(seen, key=seen.__getitem__)
+            middle = min(max(at.index(best), 1), len(at) - 2)
+            a, b, c = at[middle - 1 : middle + 2]
+            left, right = (seen[b] - seen[a]) / (b - a), (seen[c] - seen[b]) / (c - b)
+            bend = (left - right) / (c - a)
+            if 0 < bend < np.inf:
+                top = (a + b + left / bend) / 2
+                promised = seen[best] + bend * (top - best) ** 2
+                if promised - seen[best] < 0.1:
+                    break
+                top = min(max(top, a - 4 * (c - a)), c + 4 * (c - a))
+            elif best != b:
+                top, promised = best + 2 * (best - b), np.inf
+            else:
+                break
+            seen[top] = self.height(self._moved(position, top * axis))
+            if abs(seen[top] - promised) < 0.1 * (promised - height) < np.inf:
+                break
+        best = max(seen, key=seen.__getitem__)
+        return best, seen[best]
+
+    def approach(self, position: Vector, known: Sequence[Peak]) -> Vector:
+        """Climb along the first known peak's own axes in turn, while that goes well.
+
+        They are conjugate wherever the density has that peak's shape, so in a regression one
+        round ends at the top, from any scale: a fifth of what BFGS spends on differences.
+        """
+        guide, height = known[0], self.height(position)
+        for _ in range(ROUNDS):
+            gap = guide.log_density - height
+            for number in range(self.moving.size)[::-1]:
+                offsets = np.linalg.solve(guide.factor, (position - guide.position)[self.moving])
+                axis, step = guide.factor[:, number], 1 + 0.15 * abs(offsets[number])
+                distance, height = self._best_along(position, height, axis, step)
+                position = self._moved(position, distance * axis)
+            if (
+                self._peak_at(position, height, known)
+                or not 0 < guide.log_density - height < gap / 2
+            ):
+                break
+        return position
+
+    def _peak_at(self, position: Vector, height: float, known: Sequence[Peak]) -> Peak | None:
+        reach = 4.0 + 2 * self.moving.size
+        return next((p for p in known if p.holds(position, height, self.moving, reach)), None)
+
     def climb(
-        self, position: Vector, known: Sequence[Peak] = (), flat: float = FLAT
+        self,
+        position: Vector,
+        known: Sequence[Peak] = (),
+        flat: float = FLAT,
+        factor: Matrix | None = None,
     ) -> tuple[Peak, bool]:
         """The end of the search, and whether that is one of the known peaks."""
         size = self.moving.size
-        factor = known[0].factor if known else np.eye(size)
+        if factor is None:
+            factor = known[0].factor if known else np.eye(size)
         height = self.height(position)
-        slope, calm = self._slope(position, height, factor), 0
+        if peak := self._peak_at(position, height, known):
+            return peak, True
+        slope, calm, heights = self._slope(position, height, factor), 0, [height]
         for number in range(60 + 12 * size):
-            for peak in known:
-                if peak.holds(position, height, self.moving, 2.0 + size):
-                    return peak, True
             promise = float(slope @ slope)
             calm = calm + 1 if promise < flat else 0
             if calm > 2 or not 0 < promise < np.inf:
@@ -115,8 +176,13 @@ class Climber:
             distance, reached = self._along(position, height, factor @ slope, promise, first)
             if not distance:
                 break
+            heights.append(reached)
+            if number > STALL and reached - heights[-STALL] < flat:
+                break  # crawling along a wall, or out along a tail
             step = distance * slope
             position, height = self._moved(position, factor @ step), reached
+            if peak := self._peak_at(position, height, known):
+                return peak, True
             new_slope = self._slope(position, height, factor)
             change, slope = slope - new_slope, new_slope
             if (curvature := step @ change) > 1e-10 * distance * promise:
@@ -152,6 +218,16 @@ class Climber:
 
     def measured(self, peak: Peak, rng: np.random.Generator) -> Peak:
         """The peak with its normal approximation, and how well that fits."""
+        for _ in range(4):
+            peak = self._normal_at(peak, rng)
+            # On a curved ridge BFGS stops early; with the true curvature it goes on.
+            higher = self.climb(peak.position, flat=FLAT / 10, factor=peak.factor)[0]
+            if not higher.log_density > peak.log_density + 2 * FLAT:
+                break
+            peak = higher
+        return msgspec.structs.replace(peak, is_measured=True)
+
+    def _normal_at(self, peak: Peak, rng: np.random.Generator) -> Peak:
         factor = peak.factor
         for _ in range(5):
             curvature = self._curvature(peak, factor)

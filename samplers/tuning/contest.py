@@ -27,7 +27,7 @@ class Round(NamedTuple):
     is_open: bool  # the next window is a trial, so warm-up may not end yet
 
 
-def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int) -> Round:
+def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_neck: bool) -> Round:
     scored = replace(
         active,
         step_sizes=active.step_sizes | window.step_sizes,
@@ -44,12 +44,19 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int) -> Ro
     )
     following = more_careful(refitted) if diverges else refitted
     field = [following, *rivals]
+    if has_neck and rivals and window.worst_ess > 10:
+        field = [tuning for tuning in field if not isinstance(tuning, Fitted)]
     trial = challenger(field, following, window, spent)
     chosen = trial or leader(field)
     if chosen is following:
-        return Round(following, proven, rivals, is_open=following is not refitted)
+        return Round(
+            following,
+            proven,
+            [t for t in field if t is not following],
+            is_open=following is not refitted,
+        )
     others = [tuning for tuning in (proven, *rivals) if tuning.name != chosen.name]
-    return Round(chosen, chosen, others, is_open=trial is not None)
+    return Round(chosen, chosen, others, is_open=trial is not None or chosen.tried_at < 0)
 
 
 def more_careful(tuning: Tuning) -> Tuning:

@@ -16,6 +16,7 @@ from samplers.kernels.sweep import Step
 from samplers.steps import step_of
 from samplers.tuning.metric import Metric, fit_metric, widest_deviation
 from samplers.tuning.mixture import Mixture, lightest_tails, refit, triangular
+from samplers.tuning.warp import Warp
 from samplers.tuning.window import Window
 
 MOST_DENSE = 200  # dimensions in which a full covariance can be learnt and afforded
@@ -105,11 +106,13 @@ class Slicing(Covariance, frozen=True, tag="slice"):
 
 class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
     name, first_steps = "fitted", 60
-    DEFENSIVE: ClassVar[float] = 0.06  # the share of proposals from a wide, heavy-tailed component
+    DEFENSIVE: ClassVar[float] = 0.15  # the share of proposals from wide, heavy-tailed twins
+    SPANNING: ClassVar[float] = 0.03
     ANCHORED: ClassVar[float] = 0.25  # the share kept on the search's modes, when there are several
     LOCAL: ClassVar[float] = 0.1
 
     mixture: Mixture
+    warp: Warp
     modes: Mixture | None = None
     acceptance: float = 0.2  # of independent proposals
 
@@ -117,26 +120,43 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
     def ceiling(self) -> float:
         return 0.6
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the posterior is about normal around each of its modes."""
+        modes = self.modes.weights.size if self.modes else 1
+        return (
+            self.acceptance > 0.6
+            and self.mixture.weights.size <= modes
+            and bool(np.all(self.warp.powers > 0.6))
+        )
+
     def proposal(self) -> fitted.Proposal:
-        mixture = self.mixture.joined(self.modes, self.ANCHORED) if self.modes else self.mixture
-        mean, factor = mixture.moments()
-        wide = Mixture.of(np.ones(1), mean[None], 1.3 * factor[None], 2)
-        mixture = mixture.joined(wide, self.DEFENSIVE)
-        components = mixture.weights.size
+        own = self.mixture.joined(self.modes, self.ANCHORED) if self.modes else self.mixture
+        if own.weights.size > 1:  # one more that spans them all, and the gaps between
+            mean, factor = own.moments()
+            own = own.joined(Mixture.of(np.ones(1), mean[None], factor[None], 4), self.SPANNING)
+        width = 1 + 1.2 / math.sqrt(self.dimension)
+        twins = Mixture.of(np.sqrt(own.weights), own.means, width * own.factors, 3)
+        whole = own.joined(twins, self.DEFENSIVE if own.weights.size > 1 else self.DEFENSIVE / 3)
         return fitted.Proposal(
             coordinates=self.coordinates,
-            weights=mixture.weights,
-            means=mixture.means,
-            factors=mixture.factors,
-            inverse_factors=np.linalg.inv(mixture.factors),
-            freedoms=mixture.freedoms,
-            log_constants=mixture.log_constants(),
+            centre=self.warp.centre,
+            scale=self.warp.scale,
+            powers=self.warp.powers,
+            means=own.means,
+            factors=own.factors,
+            inverse_factors=np.linalg.inv(own.factors),
+            weights=whole.weights,
+            widths=np.repeat([1.0, width], own.weights.size),
+            freedoms=whole.freedoms,
+            log_constants=whole.log_constants(),
             noise=np.zeros(self.dimension),
             memberships=[
                 fitted.Membership(
                     at=np.full(self.dimension, np.nan),
-                    distances=np.zeros(components),
-                    shares=np.zeros(components),
+                    warped=np.zeros(self.dimension),
+                    distances=np.zeros(whole.weights.size),
+                    shares=np.zeros(whole.weights.size),
                 )
                 for _ in range(2)
             ],
@@ -170,11 +190,10 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
 
     def refitted(self, window: Window) -> Self:
         ess = math.sqrt(window.typical_ess * max(window.typical_ess, window.worst_ess))
-        return replace(
-            self,
-            mixture=refit(self.mixture, window.positions[..., self.coordinates], max(ess, 4)),
-            acceptance=window.acceptances.get("independent", self.acceptance),
-        )
+        draws, may_warp = window.positions[..., self.coordinates], self.modes is None
+        mixture, warp = refit(self.mixture, self.warp, draws, max(ess, 4), may_warp=may_warp)
+        acceptance = window.acceptances.get("independent", self.acceptance)
+        return replace(self, mixture=mixture, warp=warp, acceptance=acceptance)
 
 
 class Hamiltonian(Family, frozen=True, kw_only=True):
@@ -260,7 +279,9 @@ def first_tuning(
     if issubclass(family, Fitted):
         if modes and modes.weights.size > 1:
             evened = Mixture.of(np.sqrt(modes.weights), modes.means, modes.factors, 8)
-            return family(coordinates=coordinates, mixture=modes, modes=evened)
+            return family(
+                coordinates=coordinates, mixture=modes, warp=Warp.identity(size), modes=evened
+            )
         mixture = Mixture.of(np.ones(1), centre[None], factor[None], lightest_tails(size))
-        return family(coordinates=coordinates, mixture=mixture)
+        return family(coordinates=coordinates, mixture=mixture, warp=Warp.identity(size))
     return family(coordinates=coordinates, scale=np.linalg.norm(factor, axis=1), factor=factor)

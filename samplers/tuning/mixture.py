@@ -5,11 +5,13 @@ updated, and the same with its components split. So the mixture grows only as th
 """
 
 import math
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from samplers.arrays import Array, Matrix, Vector
+from samplers.tuning.warp import Warp, fit_warp
 
 MOST_COMPONENTS = 48
 MOST_WORK = 6e7  # draws x components x dimension², for one pass of EM
@@ -163,37 +165,66 @@ def _pruned(mixture: Mixture, ess: float) -> Mixture:
     )
 
 
-def refit(present: Mixture, draws: Array, ess: float) -> Mixture:
+def _carried(mixture: Mixture, old: Warp, new: Warp) -> Mixture:
+    """About the same distribution under another warp: linearised at each component's mean."""
+    means = old.undo(mixture.means)
+    slopes = np.exp(new.log_slopes(means) - old.log_slopes(means))
+    return Mixture(
+        mixture.weights, new.apply(means), slopes[..., None] * mixture.factors, mixture.freedoms
+    )
+
+
+class Recipe(NamedTuple):
+    start: Mixture
+    trust: float
+    fit: Mixture  # to the training draws
+
+
+def _recipes(present: Mixture, train: Matrix, ess: float) -> list[Recipe]:
+    dimension, components = present.dimension, len(present.weights)
+    mean, factor = present.moments()
+    spread = np.maximum(train.std(axis=0), 1e-3 * np.diag(factor))
+    diagonal = Mixture.of(np.ones(1), train.mean(axis=0)[None], np.diag(spread)[None], 30)
+    starts = [(present, 0.0), (present, 1.5 * ess), (present, 6 * ess), (diagonal, 3.0 * dimension)]
+    if components > 1:
+        starts.append((Mixture.of(np.ones(1), mean[None], factor[None], present.freedoms[0]), 0.0))
+    recipes = [Recipe(start, trust, _em(start, train, ess, trust, 3)) for start, trust in starts]
+    most = min(MOST_COMPONENTS, int(MOST_WORK / (200 * dimension**3)) + 1)
+    grown = recipes[0].fit
+    for _ in range(2 if components < 8 else 1):
+        halves = _split(grown, train, ess, most)
+        if len(halves.weights) > len(grown.weights):
+            grown = _em(halves, train, ess, 0.0, 8)
+            recipes.append(Recipe(grown, 0.0, grown))
+    return recipes
+
+
+def refit(
+    present: Mixture, warp: Warp, draws: Array, ess: float, *, may_warp: bool
+) -> tuple[Mixture, Warp]:
     """`draws` is chain by draw by coordinate, and holds about `ess` independent draws."""
     dimension, components = present.dimension, len(present.weights)
     affordable = max(MOST_WORK / (2 * components * dimension**2), 20 * dimension)
     stride = max(int(draws[..., 0].size / min(max(3 * ess, 500), affordable, 12000)), 1)
-    draws = draws[:, ::stride]
-    everything = draws.reshape(-1, dimension)
+    everything = draws[:, ::stride].reshape(-1, dimension)
     ess = min(ess, len(everything))
     # Long stretches are held out, since neighbouring draws are alike.
     held_out = (np.arange(len(everything)) * 12 // len(everything)) % 3 == 1
-    train, test, train_ess = everything[~held_out], everything[held_out], ess * 2 / 3
+    train, test = everything[~held_out], everything[held_out]
 
-    mean, factor = present.moments()
-    plain = Mixture.of(np.ones(1), mean[None], factor[None], present.freedoms[0])
-    spread = np.maximum(everything.std(axis=0), 1e-3 * np.diag(factor))
-    diagonal = Mixture.of(np.ones(1), everything.mean(axis=0)[None], np.diag(spread)[None], 30)
-    recipes = [(present, 0.0), (present, ess), (present, 4 * ess), (diagonal, 3.0 * dimension)]
-    if components > 1:
-        recipes.append((plain, 0.0))
-    fits = [(_em(start, train, train_ess, trust, 3), trust) for start, trust in recipes]
-    most = min(MOST_COMPONENTS, int(MOST_WORK / (200 * dimension**3)) + 1)
-    grown = fits[0][0]
-    for _ in range(2 if components < 8 else 1):
-        halves = _split(grown, train, train_ess, most)
-        if len(halves.weights) > len(grown.weights):
-            grown = _em(halves, train, train_ess, 0.0, 8)
-            fits.append((grown, 0.0))
+    def score(mixture: Mixture, under: Warp) -> float:
+        densities = mixture.log_density(under.apply(test)) + under.log_slopes(test).sum(axis=1)
+        return float(densities.mean() - 0.002 * len(mixture.weights))
 
-    scores = [fit.log_density(test).mean() - 0.002 * len(fit.weights) for fit, _ in fits]
-    if present.log_density(test).mean() - 0.002 * components > max(scores):
-        return present
-    best = int(np.argmax(scores))
-    start, trust = recipes[best] if best < len(recipes) else fits[best]
-    return _pruned(_em(start, everything, ess, trust, 4), ess)
+    warps = [warp]
+    if may_warp and not np.array_equal((new := fit_warp(everything, ess)).powers, warp.powers):
+        warps.append(new)
+    tried = [
+        (score(recipe.fit, under), recipe, under)
+        for under in warps
+        for recipe in _recipes(_carried(present, warp, under), under.apply(train), ess * 2 / 3)
+    ]
+    best_score, best, under = max(tried, key=lambda each: np.nan_to_num(each[0], nan=-np.inf))
+    if not best_score > score(present, warp):
+        return present, warp
+    return _pruned(_em(best.start, under.apply(everything), ess, best.trust, 4), ess), under

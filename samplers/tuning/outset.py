@@ -11,7 +11,7 @@ from samplers.arrays import Matrix, Vector
 from samplers.density import Density
 from samplers.errors import InputError, suggestion
 from samplers.moves import Block
-from samplers.phase import Phase, Progress, Rows, generator_for
+from samplers.phase import Phase, Rows, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
 from samplers.search import STARTS, continuous_coordinates, distinct, read_peaks, worth_measuring
@@ -67,39 +67,47 @@ class Outset:
         self.program, self.aims = program, aims
 
     def after_search(self, phase: Phase, rows: Rows) -> Phase:
-        peaks, spent = read_peaks(rows, self.program.layout.dimension)
-        moving = continuous_coordinates(self.program)
-        following = replace(
-            phase, index=phase.index + 1, evaluations=phase.evaluations + spent, notes=[]
-        )
-        if phase.kind == "scout":
-            tops = [peak for peak in distinct(peaks, moving) if peak.is_top]
-            rows_each = math.ceil((STARTS - phase.chains) / phase.chains)
-            if rows_each > 0:
-                return replace(following, kind="survey", rows=rows_each, peaks=tops)
+        reached, spent = read_peaks(rows, self.program.layout.dimension)
+        known = phase.peaks
         if phase.kind == "measure":
-            measured = zip(peaks, phase.peaks, strict=False)
-            return self.first_window(
-                following, [replace(p, visits=old.visits) for p, old in measured]
-            )
-        found = distinct([*phase.peaks, *peaks], moving)
-        chosen = worth_measuring(found)
-        notes = []
+            waiting = [peak for peak in known if not peak.is_measured]
+            reached = [
+                replace(new, visits=old.visits) for new, old in zip(reached, waiting, strict=False)
+            ]
+            known = [peak for peak in known if peak.is_measured]
+        found = distinct([*known, *reached], continuous_coordinates(self.program))
+        chosen, notes = worth_measuring(found), []
         if poor := sum(peak.visits for peak in found if peak.is_top) - sum(
             p.visits for p in chosen
         ):
             notes = [
                 f"{poor} of the searches ended in modes of negligible mass, where no chain starts."
             ]
-        if not chosen:
-            return self.first_window(following, [])
-        rows_each = math.ceil(len(chosen) / phase.chains)
-        return replace(following, kind="measure", rows=rows_each, peaks=chosen, notes=notes)
+        progress = replace(
+            phase.progress,
+            summit=max([phase.progress.summit, *(peak.log_density for peak in found)]),
+            is_surveyed=phase.progress.is_surveyed
+            or phase.kind == "survey"
+            or phase.chains >= STARTS,
+        )
+        following = replace(
+            phase,
+            index=phase.index + 1,
+            evaluations=phase.evaluations + spent,
+            peaks=chosen,
+            progress=progress,
+            notes=notes,
+        )
+        if unmeasured := sum(not peak.is_measured for peak in chosen):
+            return replace(following, kind="measure", rows=math.ceil(unmeasured / phase.chains))
+        if not progress.is_surveyed:
+            return replace(following, kind="survey", rows=math.ceil(STARTS / phase.chains) - 1)
+        return self.first_window(following, chosen)
 
     def first_window(self, phase: Phase, measured: list[Peak]) -> Phase:
         """`phase` holds the first starts and the count of evaluations so far."""
         program = self.program
-        peaks = _real_modes(distinct(measured, continuous_coordinates(program)))
+        peaks = _real_modes(measured)
         density = Density(program, generator_for(self.aims.seed, phase.chains, phase.index))
         notes, modes = [], None
         starts = phase.starts
@@ -137,7 +145,9 @@ class Outset:
             modes=modes if len(peaks) > 1 else None,
             tempering=tempering,
             evaluations=phase.evaluations + density.target.evaluations,
-            progress=Progress(rivals=[rival for field in fields for rival in field[1:]]),
+            progress=replace(
+                phase.progress, rivals=[rival for field in fields for rival in field[1:]]
+            ),
             notes=[*phase.notes, *notes],
         )
 

@@ -3,38 +3,63 @@
 from msgspec.structs import replace
 
 from samplers.phase import Phase, Progress
+from samplers.tuning.families import Fitted
 from samplers.tuning.outset import Aims
 from samplers.tuning.window import Window
 
 GROWTH = 1.7  # of the evaluations from one window to the next
-WARMUP_SHARE = 0.25  # of the projected cost of sampling, beyond which tuning no longer pays
+STICKING = 0.25
+APART_STEPS = 3000
+WARMUP_SHARE = 0.15  # of the projected cost of sampling, beyond which tuning no longer pays
 MOST_EVALUATIONS = 2_000_000  # of a chain in one window; warm-up then ends, settled or not
 
 
-def updated(progress: Progress, window: Window, efficiency: float, is_open: bool) -> Progress:
-    mixes_alone = window.own_ess > 30 and window.rhat > 1.3
+def updated(phase: Phase, window: Window, efficiency: float, is_open: bool) -> Progress:
+    progress, mixes_alone = phase.progress, window.own_ess > 30 and window.rhat > 1.3
     return replace(
         progress,
         best=max(progress.best, efficiency) if window.worst_ess > 20 else 0.0,
         stalls=progress.stalls + 1 if efficiency < 1.15 * progress.best else 0,
         apart=progress.apart + 1 if mixes_alone else 0,
+        calm=0 if _sticks(window) else progress.calm + 1,
         budget=progress.budget * (1.0 if is_open else GROWTH),
     )
+
+
+def _sticks(window: Window) -> bool:
+    """Whether the worst direction mixes far more slowly than the acceptance rate promises."""
+    accepted = window.acceptances.get("independent", 0.0)
+    return window.worst_ess < STICKING * window.steps * accepted / (2 - accepted)
+
+
+def _is_plain(phase: Phase) -> bool:
+    return all(tuning.is_plain for tuning in phase.tunings if isinstance(tuning, Fitted))
 
 
 def has_settled(phase: Phase, aims: Aims, window: Window, efficiency: float, may_end: bool) -> bool:
     progress = phase.progress
     if aims.warmup is not None:
         return progress.steps >= aims.warmup
-    if progress.apart >= 3 or max(progress.budget, phase.rows * phase.thin) > MOST_EVALUATIONS:
+    if max(progress.budget, phase.rows * phase.thin) > MOST_EVALUATIONS:
+        return True
+    if progress.apart >= 3 and progress.steps > APART_STEPS:
         return True
     enough = efficiency * max(window.evaluations, 1) >= max(60, 4 * phase.chains)
     if not (enough and window.rhat < 1.2 and may_end) or progress.evaluations < progress.least:
         return False
     if phase.tempering:
         return progress.steps > 300
-    no_longer_pays = progress.evaluations > WARMUP_SHARE * max(aims.ess, 600) / efficiency
-    return not phase.tunings or progress.stalls >= 3 or no_longer_pays
+    # A proposal that misses a tail looks efficient, so an intricate one gets time to find it.
+    ess = max(aims.ess, 600 if _is_plain(phase) else 4000)
+    share = progress.evaluations * efficiency / ess
+    if not _is_plain(phase) and progress.calm < 2:
+        return share > 4 * WARMUP_SHARE
+    return not phase.tunings or progress.stalls >= 3 or share > WARMUP_SHARE
+
+
+def fewest_steps(phase: Phase) -> int:
+    """Of sampling. A tail that warm-up took long to find takes as long to be met again."""
+    return 0 if _is_plain(phase) else phase.progress.steps
 
 
 def window_steps(phase: Phase, last: Window | None, has_one_move: bool) -> int:

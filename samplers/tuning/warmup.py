@@ -20,6 +20,7 @@ from samplers.tuning.window import Window
 
 MOST_ROWS = 3000  # stored for a window; longer ones are thinned
 MOST_VALUES = 4_000_000
+NECK = 15.0  # in log-density
 MOST_RETURNS = 3  # from sampling to warm-up
 
 
@@ -160,13 +161,16 @@ class Planner:
 
     def _retuned(self, phase: Phase, window: Window, may_end: bool) -> Phase:
         progress, rounds = phase.progress, []
+        # A top far above every draw is the tip of a funnel, whose neck no fitted proposal enters.
+        gap = progress.summit - window.log_densities.max()
+        has_neck = gap > self.program.layout.dimension + NECK and not phase.modes
         for planned, tuning in zip(self.blocks, phase.tunings, strict=True):
             own = window.of_steps(step_label(self.program, planned, ""))
             rivals = progress.rivals if isinstance(planned.move, Automatic) else []
-            rounds.append(contest.play(tuning, rivals, own, progress.evaluations))
+            rounds.append(contest.play(tuning, rivals, own, progress.evaluations, has_neck))
         is_open = any(each.is_open for each in rounds)
         efficiency = max([window.efficiency, *(each.final.efficiency for each in rounds)])
-        progress = settling.updated(progress, window, efficiency, is_open)
+        progress = settling.updated(phase, window, efficiency, is_open)
         progress = replace(progress, rivals=[rival for each in rounds for rival in each.rivals])
         phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
         if settling.has_settled(phase, self.aims, window, efficiency, may_end and not is_open):
@@ -202,7 +206,8 @@ class Planner:
         note += f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
         note += f", keeping one step in {thin}." if thin > 1 else "."
         notes, floor = [*phase.notes, note], float(floor - 2)
-        return replace(phase, kind="sampling", rows=0, thin=thin, floor=floor, notes=notes)
+        fewest = settling.fewest_steps(phase) // thin if self.aims.warmup is None else 0
+        return replace(phase, kind="sampling", rows=fewest, thin=thin, floor=floor, notes=notes)
 
 
 def _restarted(phase: Phase, rows: Rows, lost: list[int], best: int) -> Phase:

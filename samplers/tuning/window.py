@@ -42,9 +42,9 @@ class Window:
         ess = effective_size(halves(slowest))
         self.worst_ess = float(ess.min())
         self.typical_ess = float(np.median(effective_size(halves(spaced))))
-        worst = slowest[ess.argmin()]
-        self.rhat = float(scale_reduction(halves(worst[None]))[0])
-        self.own_ess = float(effective_size(halves(worst[:, None])).min())
+        rhats = np.nan_to_num(scale_reduction(halves(slowest)), nan=1.0)
+        self.rhat = float(rhats.max())
+        self.own_ess = float(effective_size(halves(slowest[rhats.argmax()][:, None])).min())
 
     def of_steps(self, suffix: str) -> "Window":
         """With only one block's steps, under their plain names."""

@@ -1,0 +1,70 @@
+"""The benchmark's posteriors, with data and reference draws from a copy of posteriordb."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+MODELS = Path(__file__).parents[1] / "models"
+POSTERIORS = {
+    "kidiq": "kidiq-kidscore_momiq",
+    "kilpisjarvi": "kilpisjarvi_mod-kilpisjarvi",
+    "garch": "garch-garch11",
+    "gauss_mix": "low_dim_gauss_mix-low_dim_gauss_mix",
+    "ark": "arK-arK",
+    "lotka_volterra": "hudson_lynx_hare-lotka_volterra",
+    "eight_schools": "eight_schools-eight_schools_noncentered",
+    "gp_poisson": "gp_pois_regr-gp_pois_regr",
+    "diamonds": "diamonds-diamonds",
+    "radon": "radon_all",  # it has no reference draws
+}
+
+
+def names(language):
+    return [name for name in POSTERIORS if model_file(language, name).exists()]
+
+
+def model_file(language, name):
+    return MODELS / language / f"{name}.py"
+
+
+def data_file(folder, name):
+    return Path(
+        folder, "posterior_database/data/data", f"{POSTERIORS[name].split('-')[0]}.json.zip"
+    )
+
+
+def scalars(arrays):
+    """Arrays of chain by draw by anything, as scalars under Stan's names."""
+    flat = {}
+    for name, array in arrays.items():
+        array = np.asarray(array)
+        for at in np.ndindex(array.shape[2:]):
+            flat[f"{name}[{','.join(str(i + 1) for i in at)}]" if at else name] = array[:, :, *at]
+    return flat
+
+
+def moments(arrays):
+    return {name: [float(x.mean()), float(x.std())] for name, x in scalars(arrays).items()}
+
+
+def reference(folder, name):
+    """The mean and sd of each scalar, or None."""
+    path = Path(folder, "posterior_database/reference_posteriors/draws/draws")
+    path /= f"{POSTERIORS[name]}.json.zip"
+    if not path.exists():
+        return None
+    with zipfile.ZipFile(path) as archive:
+        chains = json.loads(archive.read(archive.namelist()[0]))
+    return moments({key: [chain[key] for chain in chains] for key in chains[0]})
+
+
+def errors(found, truth):
+    """The worst error of a mean, in reference sds, and the worst relative error of an sd."""
+    (mean, sd), (true_mean, true_sd) = (
+        np.array([m[key] for key in truth]).T for m in (found, truth)
+    )
+    return float(np.max(np.abs(mean - true_mean) / true_sd)), float(
+        np.max(np.abs(sd / true_sd - 1))
+    )

@@ -1,0 +1,190 @@
+"""Posteriors with known answers, easy and nasty, on which the verdict is calibrated."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers import BirthDeath, Integer, Metropolis, Model, Positive, Real, Simplex
+
+
+class Target(NamedTuple):
+    model: Model
+    truth: dict  # name: (mean, sd)
+    well_behaved: bool = False
+    modes: tuple = ()  # (name, low, high): the first scalar of `name` must visit each range
+
+
+def _real(size, log_density, **others):
+    return Model(parameters={"x": Real(shape=size)}, log_density=log_density, **others)
+
+
+def correlated(size):
+    scales = np.geomspace(0.01, 100, size)
+
+    def log_density(x):
+        z = x / scales - 3
+        return -0.5 * (z[0] ** 2 + np.sum((z[1:] - 0.9 * z[:-1]) ** 2) / 0.19)
+
+    return Target(_real(size, log_density), {"x": (3 * scales, scales)}, True)
+
+
+def needle():
+    def log_density(x):
+        a, b = (x[0] - 0.3) / 1e-4, (x[1] + 0.2) / 1e-4
+        return -0.5 * (a**2 - 1.998 * a * b + b**2) / (1 - 0.999**2) - 0.5 * np.sum(x**2)
+
+    return Target(_real(2, log_density), {"x": ([0.3, -0.2], 1e-4)}, True)
+
+
+def skewed():
+    shapes = np.array([0.3, 0.5, 1.0, 3.0])
+    model = Model(
+        parameters={"x": Positive(shape=4)},
+        log_density=lambda x: np.sum((shapes - 1) * np.log(x) - x),
+    )
+    return Target(model, {"x": (shapes, np.sqrt(shapes))}, True)
+
+
+def boundary():
+    """Its mode lies in a corner that the sampler is not told of."""
+    model = _real(3, lambda x: -np.sum(x) if np.all(x > 0) else -np.inf)
+    return Target(model, {"x": (1.0, 1.0)}, True)
+
+
+def simplex():
+    alpha = np.array([0.5, 1.0, 2.0, 4.0, 8.0])
+    model = Model(
+        parameters={"x": Simplex(5)}, log_density=lambda x: np.sum((alpha - 1) * np.log(x))
+    )
+    mean = alpha / alpha.sum()
+    return Target(model, {"x": (mean, np.sqrt(mean * (1 - mean) / (alpha.sum() + 1)))}, True)
+
+
+def discrete():
+    def log_density(k, x):
+        return k * np.log(4.0) - np.sum(np.log(np.arange(1, k + 1))) - 0.5 * (x - k / 2) ** 2
+
+    model = Model(parameters={"k": Integer(0, 60), "x": Real()}, log_density=log_density)
+    return Target(model, {"k": (4.0, 2.0), "x": (2.0, np.sqrt(2))}, True)
+
+
+def jumps():
+    model = Model(
+        parameters={"k": Integer(0, 3), "x": Real(shape="k")},
+        log_density=lambda x: -0.5 * np.sum(x**2 + np.log(2 * np.pi)),
+        moves=[
+            BirthDeath(
+                "k",
+                lambda rng: rng.normal(0, 3),
+                lambda new: -0.5 * ((new / 3) ** 2 + np.log(18 * np.pi)),
+            )
+        ],
+    )
+    return Target(model, {"k": (1.5, np.sqrt(1.25))}, True)
+
+
+def timid_walk():
+    move = Metropolis("x", lambda rng, x: (x + 0.1 * rng.standard_normal(2), 0.0))
+    return Target(_real(2, lambda x: -0.5 * np.sum(x**2), moves=[move]), {"x": (0.0, 1.0)}, True)
+
+
+def heavy_tails():
+    return Target(_real(5, lambda x: -2 * np.sum(np.log1p(x**2 / 3))), {"x": (0.0, np.sqrt(3))})
+
+
+def banana():
+    model = _real(2, lambda x: -0.5 * (x[0] ** 2 + ((x[1] - x[0] ** 2) / 0.1) ** 2))
+    return Target(model, {"x": ([0.0, 1.0], [1.0, np.sqrt(2.01)])})
+
+
+def ring():
+    model = _real(2, lambda x: -0.5 * ((np.sqrt(np.sum(x**2)) - 5) / 0.1) ** 2)
+    return Target(model, {"x": (0.0, np.sqrt(25.03 / 2))})
+
+
+def funnel(with_gradient):
+    def log_density(v, x):
+        return -(v**2) / 18 - 4.5 * v - 0.5 * np.exp(-v) * np.sum(x**2)
+
+    def gradient(v, x):
+        return log_density(v, x), -v / 9 - 4.5 + 0.5 * np.exp(-v) * np.sum(x**2), -x * np.exp(-v)
+
+    model = Model(
+        parameters={"v": Real(), "x": Real(shape=9)},
+        log_density=log_density,
+        gradient=gradient if with_gradient else None,
+    )
+    return Target(model, {"v": (0.0, 3.0)})
+
+
+def centred_schools():
+    y, sigma = np.array([[28.0, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]])
+
+    def log_density(mu, tau, theta):
+        prior = -0.5 * (mu / 5) ** 2 - np.log1p((tau / 5) ** 2) - 8 * np.log(tau)
+        return prior - 0.5 * np.sum(((theta - mu) / tau) ** 2 + ((y - theta) / sigma) ** 2)
+
+    mu, log_tau = np.meshgrid(np.linspace(-25, 35, 300), np.linspace(-14, 6, 600))
+    tau = np.exp(log_tau)
+    variance = tau[..., None] ** 2 + sigma**2
+    fit = np.sum((y - mu[..., None]) ** 2 / variance + np.log(variance), axis=2)
+    weight = np.exp(-0.5 * (fit + (mu / 5) ** 2)) * tau / (1 + (tau / 5) ** 2)
+    truth = {
+        name: (
+            np.average(x, weights=weight),
+            np.sqrt(np.cov(x.ravel(), aweights=weight.ravel(), ddof=0)),
+        )
+        for name, x in {"mu": mu, "tau": tau, "log_tau": log_tau}.items()
+    }
+    model = Model(
+        parameters={"mu": Real(), "tau": Positive(), "theta": Real(shape=8)},
+        log_density=log_density,
+        derived=lambda tau: {"log_tau": np.log(tau)},
+    )
+    return Target(model, truth)
+
+
+def two_modes(size, weight, centres, widths):
+    (left, right), (narrow, wide) = centres, widths
+
+    def log_density(x):
+        first = np.log(weight) - size * np.log(narrow) - 0.5 * np.sum(((x - left) / narrow) ** 2)
+        second = np.log(1 - weight) - size * np.log(wide) - 0.5 * np.sum(((x - right) / wide) ** 2)
+        return np.logaddexp(first, second)
+
+    mean = weight * left + (1 - weight) * right
+    square = weight * (left**2 + narrow**2) + (1 - weight) * (right**2 + wide**2)
+    modes = tuple(("x", c - w, c + w) for c, w in zip(centres, widths, strict=True))
+    return Target(_real(size, log_density), {"x": (mean, np.sqrt(square - mean**2))}, modes=modes)
+
+
+def discrete_modes():
+    """The switch and the level must change together."""
+    model = Model(
+        parameters={"k": Integer(0, 1), "x": Real()},
+        log_density=lambda k, x: k * np.log(0.7 / 0.3) - 0.5 * ((x - (2 * k - 1)) / 0.1) ** 2,
+    )
+    return Target(model, {"k": (0.7, np.sqrt(0.21))}, modes=(("k", 0, 0), ("k", 1, 1)))
+
+
+TARGETS = {
+    "correlated normal, 10 dimensions": correlated(10),
+    "correlated normal, 50 dimensions": correlated(50),
+    "needle": needle(),
+    "skewed": skewed(),
+    "boundary": boundary(),
+    "simplex": simplex(),
+    "discrete": discrete(),
+    "reversible jump": jumps(),
+    "timid random walk": timid_walk(),
+    "heavy tails": heavy_tails(),
+    "banana": banana(),
+    "ring": ring(),
+    "funnel": funnel(with_gradient=False),
+    "funnel with a gradient": funnel(with_gradient=True),
+    "centred eight schools": centred_schools(),
+    "equal modes": two_modes(2, 0.5, (-10.0, 10.0), (1.0, 1.0)),
+    "modes of unequal weight": two_modes(5, 0.15, (-3.0, 4.0), (0.7, 0.7)),
+    "modes of unequal width": two_modes(3, 0.5, (-1.5, 4.0), (0.3, 1.5)),
+    "discrete modes": discrete_modes(),
+}
