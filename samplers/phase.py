@@ -29,7 +29,8 @@ class Tempering(msgspec.Struct, frozen=True):
 class Progress(msgspec.Struct, frozen=True):
     """What warm-up remembers from one window to the next."""
 
-    summit: float = -np.inf  # the highest density that the search reached
+    summit: float = -np.inf  # the top of the heaviest mode, or the highest point that was found
+    has_neck: bool = False
     is_surveyed: bool = False
     steps: int = 0  # of a chain
     calm: int = 0  # windows in a row in which a fitted proposal did not stick in a tail

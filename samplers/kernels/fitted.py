@@ -8,7 +8,7 @@ import math
 
 from samplers.arrays import Indices, Matrices, Matrix, Vector
 from samplers.kernels.linear import dot
-from samplers.kernels.target import Target, copy, current_density, evaluate, metropolis_test
+from samplers.kernels.target import Target, copy, current_density, evaluate, log_density, metropolis_test
 from samplers.native import Struct, compiled, entry
 
 
@@ -37,6 +37,7 @@ class Proposal(Struct):
     widths: Vector
     freedoms: Vector
     log_constants: Vector  # weight and normalisation
+    heavy: float  # the log weight beyond which independent proposals are mostly rejected
     noise: Vector
     memberships: list[Membership]  # two: the current point's and the proposal's, in either order
 
@@ -153,14 +154,45 @@ def _spread(target: Target, freedom: float, squares: float) -> float:
     return math.sqrt(squares / (2 * target.rng.standard_gamma(freedom / 2)))
 
 
+@compiled
+def _walk(
+    target: Target, proposal: Proposal, step_size: float, here: Membership, there: Membership
+) -> float:
+    """Propose a step shaped like a nearby component, and return its log acceptance ratio."""
+    k = _pick(target, here.shares)
+    # Steps of many lengths suit necks and tails whose scale the mixture has not seen.
+    spread = step_size * math.exp(0.7 * target.rng.standard_normal())
+    log_ratio = _propose(target, proposal, k, 1.0, spread, here, there)
+    return log_ratio + here.log_slope - there.log_slope + math.log(there.shares[k] / here.shares[k])
+
+
+@compiled
+def _log_leap_rate(proposal: Proposal, log_weight: float) -> float:
+    excess = log_weight - proposal.heavy
+    return -0.5 * math.log1p(math.exp(2 * excess)) if excess < 20 else -excess
+
+
 @entry
-def independent(target: Target, proposal: Proposal, _step_size: float) -> float:
+def independent(target: Target, proposal: Proposal, step_size: float) -> float:
+    """Where the weight is heavy, a leap would be rejected, so the chain mostly walks instead.
+
+    The chance of each choice depends on the point, and so enters the acceptance ratio.
+    """
     here, there = _memberships(target, proposal)
     target.log_weight = current_density(target) - here.log_density
-    k = _pick(target, proposal.weights)
-    spread = _spread(target, proposal.freedoms[k], proposal.freedoms[k])
-    log_ratio = _propose(target, proposal, k, 0.0, spread, here, there)
-    return metropolis_test(target, log_ratio + here.log_density - there.log_density)
+    leap_here = _log_leap_rate(proposal, target.log_weight)
+    leaps = target.rng.random() < math.exp(leap_here)
+    if leaps:
+        k = _pick(target, proposal.weights)
+        spread = _spread(target, proposal.freedoms[k], proposal.freedoms[k])
+        log_ratio = _propose(target, proposal, k, 0.0, spread, here, there)
+        log_ratio += here.log_density - there.log_density
+    else:
+        log_ratio = _walk(target, proposal, step_size, here, there)
+    leap_there = _log_leap_rate(proposal, log_density(target, target.proposal) - there.log_density)
+    if leaps:
+        return metropolis_test(target, log_ratio + leap_there - leap_here)
+    return metropolis_test(target, log_ratio + math.log(math.expm1(leap_there) / math.expm1(leap_here)))
 
 
 @entry
@@ -178,9 +210,4 @@ def crank_nicolson(target: Target, proposal: Proposal, step_size: float) -> floa
 @entry
 def local(target: Target, proposal: Proposal, step_size: float) -> float:
     here, there = _memberships(target, proposal)
-    k = _pick(target, here.shares)
-    # Steps of many lengths suit necks and tails whose scale the mixture has not seen.
-    spread = step_size * math.exp(0.7 * target.rng.standard_normal())
-    log_ratio = _propose(target, proposal, k, 1.0, spread, here, there)
-    log_ratio += here.log_slope - there.log_slope
-    return metropolis_test(target, log_ratio + math.log(there.shares[k] / here.shares[k]))
+    return metropolis_test(target, _walk(target, proposal, step_size, here, there))

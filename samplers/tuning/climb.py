@@ -15,7 +15,7 @@ from samplers.tuning.mixture import triangular
 
 FLAT = 0.02  # a squared whitened slope below this is the top: within 0.15 sd of it
 STALL = 6  # steps that together gain nothing
-ROUNDS = 4
+ROUNDS = 6
 DIFFERENCE = 1e-4  # in standard deviations, once the factor is known
 
 
@@ -143,7 +143,7 @@ class Climber:
                 position = self._moved(position, distance * axis)
             if (
                 self._peak_at(position, height, known)
-                or not 0 < guide.log_density - height < gap / 2
+                or not 0 < guide.log_density - height < 0.7 * gap
             ):
                 break
         return position

@@ -10,11 +10,13 @@ from samplers.tuning.families import (
     FixedLength,
     Hamiltonian,
     NoUTurn,
+    Slicing,
     Tuning,
 )
 from samplers.tuning.window import Window
 
 MOST_FITTED_WITH_GRADIENT = 60  # dimensions; beyond this only a near-normal posterior suits it
+MOST_SLICED = 30  # dimensions in which slices stand in for a gradient down a neck
 RETRIAL = 6  # a loser is tried again when warm-up has grown this many times
 ACCEPTANCES = (0.8, 0.9, 0.97, 0.995)  # wanted of a gradient step, as divergences persist
 DIVERGENT_SHARE = 0.001  # of the steps, above which no run has converged
@@ -44,8 +46,9 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
     )
     following = more_careful(refitted) if diverges else refitted
     field = [following, *rivals]
-    if has_neck and rivals and window.worst_ess > 10:
-        field = [tuning for tuning in field if not isinstance(tuning, Fitted)]
+    if has_neck and rivals:
+        slices = [tuning for tuning in field if isinstance(tuning, Slicing)]
+        field = list(slices) or [tuning for tuning in field if isinstance(tuning, NoUTurn)] or field
     trial = challenger(field, following, window, spent)
     chosen = trial or leader(field)
     if chosen is following:
@@ -55,7 +58,7 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
             [t for t in field if t is not following],
             is_open=following is not refitted,
         )
-    others = [tuning for tuning in (proven, *rivals) if tuning.name != chosen.name]
+    others = [proven if t is following else t for t in field if t.name != chosen.name]
     return Round(chosen, chosen, others, is_open=trial is not None or chosen.tried_at < 0)
 
 
@@ -72,7 +75,7 @@ def entrants(
     """The first of them starts."""
     if several_modes:
         return ["fitted"]  # the only one that crosses between modes
-    robust = ["nuts", "hmc"] if has_gradient else ["slice"]
+    robust = ["nuts", "hmc"] * has_gradient + ["slice"] * (not has_gradient or dimension <= MOST_SLICED)
     if near_normal:
         return ["fitted", *robust]
     return robust + ["fitted"] * (

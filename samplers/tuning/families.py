@@ -15,7 +15,7 @@ from samplers.kernels.slice import slice_sweep
 from samplers.kernels.sweep import Step
 from samplers.steps import step_of
 from samplers.tuning.metric import Metric, fit_metric, widest_deviation
-from samplers.tuning.mixture import Mixture, lightest_tails, refit, triangular
+from samplers.tuning.mixture import Mixture, lightest_tails, refit, triangular, warped_density
 from samplers.tuning.warp import Warp
 from samplers.tuning.window import Window
 
@@ -107,6 +107,8 @@ class Slicing(Covariance, frozen=True, tag="slice"):
 class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
     name, first_steps = "fitted", 60
     DEFENSIVE: ClassVar[float] = 0.15  # the share of proposals from wide, heavy-tailed twins
+    NEAR: ClassVar[float] = 0.4  # the acceptance rate of a fit that only needs refining
+    HEAVY: ClassVar[float] = 4.0  # times the median weight
     SPANNING: ClassVar[float] = 0.03
     ANCHORED: ClassVar[float] = 0.25  # the share kept on the search's modes, when there are several
     LOCAL: ClassVar[float] = 0.1
@@ -114,6 +116,7 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
     mixture: Mixture
     warp: Warp
     modes: Mixture | None = None
+    heavy: float = math.inf  # a log weight; see the kernel
     acceptance: float = 0.2  # of independent proposals
 
     @property
@@ -137,7 +140,7 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
             own = own.joined(Mixture.of(np.ones(1), mean[None], factor[None], 4), self.SPANNING)
         width = 1 + 1.2 / math.sqrt(self.dimension)
         twins = Mixture.of(np.sqrt(own.weights), own.means, width * own.factors, 3)
-        whole = own.joined(twins, self.DEFENSIVE if own.weights.size > 1 else self.DEFENSIVE / 3)
+        whole = own.joined(twins, self.DEFENSIVE / (4 if self.is_plain else 1))
         return fitted.Proposal(
             coordinates=self.coordinates,
             centre=self.warp.centre,
@@ -150,6 +153,7 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
             widths=np.repeat([1.0, width], own.weights.size),
             freedoms=whole.freedoms,
             log_constants=whole.log_constants(),
+            heavy=self.heavy,
             noise=np.zeros(self.dimension),
             memberships=[
                 fitted.Membership(
@@ -166,14 +170,15 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
         proposal = self.proposal()
         # The worse the fit, the more the chain relies on moves that start where it is.
         distrust = float(np.clip(1 - self.acceptance / 0.5, 0, 1))
-        local, partial = self.LOCAL + 0.1 * distrust, 0.6 * distrust**2
+        local, partial = self.LOCAL * (0.5 if self.is_plain else 1) + 0.1 * distrust, 0.6 * distrust**2
+        size = self._step_size("local", 2 / math.sqrt(self.dimension))
         steps = {
-            "independent": step_of(fitted.independent, proposal, share=1 - local - partial),
+            "independent": step_of(fitted.independent, proposal, share=1 - local - partial, step_size=size),
             "local": step_of(
                 fitted.local,
                 proposal,
                 share=local,
-                step_size=self._step_size("local", 2 / math.sqrt(self.dimension)),
+                step_size=size,
                 wanted_acceptance=walk_acceptance(self.dimension),
             ),
         }
@@ -191,9 +196,19 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
     def refitted(self, window: Window) -> Self:
         ess = math.sqrt(window.typical_ess * max(window.typical_ess, window.worst_ess))
         draws, may_warp = window.positions[..., self.coordinates], self.modes is None
-        mixture, warp = refit(self.mixture, self.warp, draws, max(ess, 4), may_warp=may_warp)
+        # Chains that are slow to cross a curved ridge still trace its shape with every move.
+        ess = max(ess, np.any(np.diff(draws, axis=1), axis=2).sum() / (3 * self.dimension))
         acceptance = window.acceptances.get("independent", self.acceptance)
-        return replace(self, mixture=mixture, warp=warp, acceptance=acceptance)
+        is_whole = self.dimension == window.positions.shape[2]
+        known = window.log_densities if is_whole and acceptance > self.NEAR else None
+        mixture, warp = refit(self.mixture, self.warp, draws, max(ess, 4), known, may_warp=may_warp)
+        heavy = math.inf
+        if is_whole and not self.modes:
+            stride = 1 + draws.shape[1] // 200
+            some = draws[:, ::stride].reshape(-1, self.dimension)
+            log_weights = window.log_densities[:, ::stride].ravel() - warped_density(mixture, warp, some)
+            heavy = float(np.median(log_weights)) + math.log(self.HEAVY)
+        return replace(self, mixture=mixture, warp=warp, heavy=heavy, acceptance=acceptance)
 
 
 class Hamiltonian(Family, frozen=True, kw_only=True):
@@ -271,11 +286,12 @@ def first_tuning(
     size, family = coordinates.size, FAMILIES[name]
     if issubclass(family, Hamiltonian):
         metric = Metric.diagonal(np.ones(size)) if factor is None else Metric.from_factor(factor)
-        return family(coordinates=coordinates, metric=metric)
+        return family(coordinates=coordinates, metric=metric, cost=30.0)
+    cost = 8.0 * size if family is Slicing else 1.0  # a guess, which sizes its first window
     if factor is None and (size <= MOST_DENSE or family is Fitted):
         factor = np.eye(size)
     if factor is None:
-        return family(coordinates=coordinates, scale=np.ones(size), factor=np.zeros((0, 0)))  # type: ignore[call-arg]
+        return family(coordinates=coordinates, scale=np.ones(size), factor=np.zeros((0, 0)), cost=cost)  # type: ignore[call-arg]
     if issubclass(family, Fitted):
         if modes and modes.weights.size > 1:
             evened = Mixture.of(np.sqrt(modes.weights), modes.means, modes.factors, 8)
@@ -284,4 +300,4 @@ def first_tuning(
             )
         mixture = Mixture.of(np.ones(1), centre[None], factor[None], lightest_tails(size))
         return family(coordinates=coordinates, mixture=mixture, warp=Warp.identity(size))
-    return family(coordinates=coordinates, scale=np.linalg.norm(factor, axis=1), factor=factor)
+    return family(coordinates=coordinates, scale=np.linalg.norm(factor, axis=1), factor=factor, cost=cost)

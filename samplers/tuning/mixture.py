@@ -165,6 +165,10 @@ def _pruned(mixture: Mixture, ess: float) -> Mixture:
     )
 
 
+def warped_density(mixture: Mixture, warp: Warp, draws: Matrix) -> Vector:
+    return np.asarray(mixture.log_density(warp.apply(draws)) + warp.log_slopes(draws).sum(axis=1))
+
+
 def _carried(mixture: Mixture, old: Warp, new: Warp) -> Mixture:
     """About the same distribution under another warp: linearised at each component's mean."""
     means = old.undo(mixture.means)
@@ -200,9 +204,12 @@ def _recipes(present: Mixture, train: Matrix, ess: float) -> list[Recipe]:
 
 
 def refit(
-    present: Mixture, warp: Warp, draws: Array, ess: float, *, may_warp: bool
+    present: Mixture, warp: Warp, draws: Array, ess: float, log_densities: Array | None, *, may_warp: bool
 ) -> tuple[Mixture, Warp]:
-    """`draws` is chain by draw by coordinate, and holds about `ess` independent draws."""
+    """`draws` is chain by draw by coordinate, and holds about `ess` independent draws.
+
+    With the posterior's own `log_densities` at the draws, fits are judged against those.
+    """
     dimension, components = present.dimension, len(present.weights)
     affordable = max(MOST_WORK / (2 * components * dimension**2), 20 * dimension)
     stride = max(int(draws[..., 0].size / min(max(3 * ess, 500), affordable, 12000)), 1)
@@ -213,8 +220,12 @@ def refit(
     train, test = everything[~held_out], everything[held_out]
 
     def score(mixture: Mixture, under: Warp) -> float:
-        densities = mixture.log_density(under.apply(test)) + under.log_slopes(test).sum(axis=1)
-        return float(densities.mean() - 0.002 * len(mixture.weights))
+        fitted = warped_density(mixture, under, test)
+        if log_densities is None:
+            closeness = fitted.mean()
+        else:  # near a good fit this is minus the same divergence, with far less noise
+            closeness = -np.var(log_densities[:, ::stride].ravel()[held_out] - fitted) / 2
+        return float(np.nan_to_num(closeness, nan=-np.inf)) - 0.002 * len(mixture.weights)
 
     warps = [warp]
     if may_warp and not np.array_equal((new := fit_warp(everything, ess)).powers, warp.powers):
@@ -224,7 +235,7 @@ def refit(
         for under in warps
         for recipe in _recipes(_carried(present, warp, under), under.apply(train), ess * 2 / 3)
     ]
-    best_score, best, under = max(tried, key=lambda each: np.nan_to_num(each[0], nan=-np.inf))
-    if not best_score > score(present, warp):
+    best, (start, trust, _), under = max(tried, key=lambda each: each[0])
+    if not best > score(present, warp):
         return present, warp
-    return _pruned(_em(best.start, under.apply(everything), ess, best.trust, 4), ess), under
+    return _pruned(_em(start, under.apply(everything), ess, trust, 4), ess), under

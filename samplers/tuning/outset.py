@@ -11,7 +11,7 @@ from samplers.arrays import Matrix, Vector
 from samplers.density import Density
 from samplers.errors import InputError, suggestion
 from samplers.moves import Block
-from samplers.phase import Phase, Rows, generator_for
+from samplers.phase import Phase, Progress, Rows, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
 from samplers.search import STARTS, continuous_coordinates, distinct, read_peaks, worth_measuring
@@ -145,9 +145,7 @@ class Outset:
             modes=modes if len(peaks) > 1 else None,
             tempering=tempering,
             evaluations=phase.evaluations + density.target.evaluations,
-            progress=replace(
-                phase.progress, rivals=[rival for field in fields for rival in field[1:]]
-            ),
+            progress=Progress(summit=peaks[0].log_density if peaks else phase.progress.summit, rivals=[rival for field in fields for rival in field[1:]]),
             notes=[*phase.notes, *notes],
         )
 

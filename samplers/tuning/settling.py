@@ -9,6 +9,7 @@ from samplers.tuning.window import Window
 
 GROWTH = 1.7  # of the evaluations from one window to the next
 STICKING = 0.25
+THOROUGH_ESS = 2000  # by warm-up's estimate, which misses rare long excursions
 APART_STEPS = 3000
 WARMUP_SHARE = 0.15  # of the projected cost of sampling, beyond which tuning no longer pays
 MOST_EVALUATIONS = 2_000_000  # of a chain in one window; warm-up then ends, settled or not
@@ -57,9 +58,12 @@ def has_settled(phase: Phase, aims: Aims, window: Window, efficiency: float, may
     return not phase.tunings or progress.stalls >= 3 or share > WARMUP_SHARE
 
 
-def fewest_steps(phase: Phase) -> int:
+def fewest_steps(phase: Phase, window: Window) -> int:
     """Of sampling. A tail that warm-up took long to find takes as long to be met again."""
-    return 0 if _is_plain(phase) else phase.progress.steps
+    thorough = int(THOROUGH_ESS * window.steps / window.worst_ess / phase.chains)
+    if phase.progress.has_neck:
+        return thorough
+    return 0 if _is_plain(phase) else min(phase.progress.steps, thorough)
 
 
 def window_steps(phase: Phase, last: Window | None, has_one_move: bool) -> int:

@@ -14,7 +14,7 @@ from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
 from samplers.tuning import contest, ladder, settling, strays
-from samplers.tuning.families import Hamiltonian
+from samplers.tuning.families import Fitted, Hamiltonian
 from samplers.tuning.outset import Aims, Outset, is_searchable
 from samplers.tuning.window import Window
 
@@ -100,6 +100,8 @@ class Planner:
 
     def is_slow(self, sampling: Phase, ess: float, evaluations: int) -> bool:
         """Whether sampling falls so far short of warm-up's promise that tuning again should pay."""
+        if not any(isinstance(tuning, Fitted) for tuning in sampling.tunings):
+            return False
         promised = sampling.progress.best * evaluations
         remaining = (self.aims.ess / ess - 1) * evaluations
         return promised > max(4 * ess, 200) and remaining > 4 * (sampling.evaluations + evaluations)
@@ -162,8 +164,9 @@ class Planner:
     def _retuned(self, phase: Phase, window: Window, may_end: bool) -> Phase:
         progress, rounds = phase.progress, []
         # A top far above every draw is the tip of a funnel, whose neck no fitted proposal enters.
-        gap = progress.summit - window.log_densities.max()
-        has_neck = gap > self.program.layout.dimension + NECK and not phase.modes
+        gap = progress.summit - np.median(window.log_densities, axis=1).max()
+        is_below = gap > 1.5 * self.program.layout.dimension + NECK and not phase.modes
+        has_neck = progress.has_neck or bool(is_below and window.worst_ess > 10)
         for planned, tuning in zip(self.blocks, phase.tunings, strict=True):
             own = window.of_steps(step_label(self.program, planned, ""))
             rivals = progress.rivals if isinstance(planned.move, Automatic) else []
@@ -171,7 +174,8 @@ class Planner:
         is_open = any(each.is_open for each in rounds)
         efficiency = max([window.efficiency, *(each.final.efficiency for each in rounds)])
         progress = settling.updated(phase, window, efficiency, is_open)
-        progress = replace(progress, rivals=[rival for each in rounds for rival in each.rivals])
+        rivals = [rival for each in rounds for rival in each.rivals]
+        progress = replace(progress, rivals=rivals, has_neck=has_neck)
         phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
         if settling.has_settled(phase, self.aims, window, efficiency, may_end and not is_open):
             return self._sampling(replace(phase, tunings=[each.final for each in rounds]), window)
@@ -206,7 +210,7 @@ class Planner:
         note += f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
         note += f", keeping one step in {thin}." if thin > 1 else "."
         notes, floor = [*phase.notes, note], float(floor - 2)
-        fewest = settling.fewest_steps(phase) // thin if self.aims.warmup is None else 0
+        fewest = settling.fewest_steps(phase, window) // thin if window and self.aims.warmup is None else 0
         return replace(phase, kind="sampling", rows=fewest, thin=thin, floor=floor, notes=notes)
 
 

@@ -61,5 +61,5 @@ def fit_warp(draws: Matrix, ess: float) -> Warp:
     plain = scores[POWERS == 1, POWERS == 1][0]
     scores = scores.reshape(-1, draws.shape[1])
     powers = POWERS[np.transpose(np.divmod(scores.argmax(axis=0), POWERS.size))]
-    powers[ess * (scores.max(axis=0) - plain) < SIGNIFICANT] = 1.0
+    powers[ess * (scores.max(axis=0) - plain) < SIGNIFICANT + np.log(len(powers))] = 1.0
     return Warp(centre, scale, powers)

@@ -44,7 +44,9 @@ class Window:
         self.typical_ess = float(np.median(effective_size(halves(spaced))))
         rhats = np.nan_to_num(scale_reduction(halves(slowest)), nan=1.0)
         self.rhat = float(rhats.max())
-        self.own_ess = float(effective_size(halves(slowest[rhats.argmax()][:, None])).min())
+        apart = slowest[rhats.argmax()]
+        sizes = effective_size(halves(apart[:, None]))
+        self.own_ess = float(np.where(np.ptp(apart, axis=1) > 0, sizes, apart.shape[1]).min())
 
     def of_steps(self, suffix: str) -> "Window":
         """With only one block's steps, under their plain names."""
