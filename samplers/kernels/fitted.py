@@ -8,7 +8,14 @@ import math
 
 from samplers.arrays import Indices, Matrices, Matrix, Vector
 from samplers.kernels.linear import dot
-from samplers.kernels.target import Target, copy, current_density, evaluate, log_density, metropolis_test
+from samplers.kernels.target import (
+    Target,
+    copy,
+    current_density,
+    evaluate,
+    log_density,
+    metropolis_test,
+)
 from samplers.native import Struct, compiled, entry
 
 
@@ -192,7 +199,9 @@ def independent(target: Target, proposal: Proposal, step_size: float) -> float:
     leap_there = _log_leap_rate(proposal, log_density(target, target.proposal) - there.log_density)
     if leaps:
         return metropolis_test(target, log_ratio + leap_there - leap_here)
-    return metropolis_test(target, log_ratio + math.log(math.expm1(leap_there) / math.expm1(leap_here)))
+    return metropolis_test(
+        target, log_ratio + math.log(math.expm1(leap_there) / math.expm1(leap_here))
+    )
 
 
 @entry

@@ -41,9 +41,7 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
     refitted = scored.refitted(window)
     # A gradient sampler's step size only fits the metric that it was adapted with.
     proven = scored if isinstance(scored, Hamiltonian) else refitted
-    diverges = (
-        window.divergences > 2 + 10 * DIVERGENT_SHARE * window.steps and window.worst_ess > 30
-    )
+    diverges = window.divergences > 1 + 2 * DIVERGENT_SHARE * window.steps and window.worst_ess > 30
     following = more_careful(refitted) if diverges else refitted
     field = [following, *rivals]
     if has_neck and rivals:
@@ -75,7 +73,9 @@ def entrants(
     """The first of them starts."""
     if several_modes:
         return ["fitted"]  # the only one that crosses between modes
-    robust = ["nuts", "hmc"] * has_gradient + ["slice"] * (not has_gradient or dimension <= MOST_SLICED)
+    robust = ["nuts", "hmc"] * has_gradient + ["slice"] * (
+        not has_gradient or dimension <= MOST_SLICED
+    )
     if near_normal:
         return ["fitted", *robust]
     return robust + ["fitted"] * (
@@ -102,7 +102,7 @@ def challenger(field: list[Tuning], active: Tuning, window: Window, spent: int) 
                 return _inheriting(tuning, active)
         elif isinstance(tuning, Fitted):
             if window.typical_ess > 3 * tuning.dimension + 10:
-                return tuning.refitted(window)
+                return tuning.refitted(window).refitted(window)  # it grows by steps
         elif not isinstance(active, Hamiltonian) and active.tried_at > 2000:
             return tuning.refitted(window)
     return None

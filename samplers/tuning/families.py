@@ -170,10 +170,15 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
         proposal = self.proposal()
         # The worse the fit, the more the chain relies on moves that start where it is.
         distrust = float(np.clip(1 - self.acceptance / 0.5, 0, 1))
-        local, partial = self.LOCAL * (0.5 if self.is_plain else 1) + 0.1 * distrust, 0.6 * distrust**2
+        local, partial = (
+            self.LOCAL * (0.5 if self.is_plain else 1) + 0.1 * distrust,
+            0.6 * distrust**2,
+        )
         size = self._step_size("local", 2 / math.sqrt(self.dimension))
         steps = {
-            "independent": step_of(fitted.independent, proposal, share=1 - local - partial, step_size=size),
+            "independent": step_of(
+                fitted.independent, proposal, share=1 - local - partial, step_size=size
+            ),
             "local": step_of(
                 fitted.local,
                 proposal,
@@ -206,7 +211,9 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
         if is_whole and not self.modes:
             stride = 1 + draws.shape[1] // 200
             some = draws[:, ::stride].reshape(-1, self.dimension)
-            log_weights = window.log_densities[:, ::stride].ravel() - warped_density(mixture, warp, some)
+            log_weights = window.log_densities[:, ::stride].ravel() - warped_density(
+                mixture, warp, some
+            )
             heavy = float(np.median(log_weights)) + math.log(self.HEAVY)
         return replace(self, mixture=mixture, warp=warp, heavy=heavy, acceptance=acceptance)
 
@@ -291,7 +298,9 @@ def first_tuning(
     if factor is None and (size <= MOST_DENSE or family is Fitted):
         factor = np.eye(size)
     if factor is None:
-        return family(coordinates=coordinates, scale=np.ones(size), factor=np.zeros((0, 0)), cost=cost)  # type: ignore[call-arg]
+        return family(
+            coordinates=coordinates, scale=np.ones(size), factor=np.zeros((0, 0)), cost=cost
+        )  # type: ignore[call-arg]
     if issubclass(family, Fitted):
         if modes and modes.weights.size > 1:
             evened = Mixture.of(np.sqrt(modes.weights), modes.means, modes.factors, 8)
@@ -300,4 +309,6 @@ def first_tuning(
             )
         mixture = Mixture.of(np.ones(1), centre[None], factor[None], lightest_tails(size))
         return family(coordinates=coordinates, mixture=mixture, warp=Warp.identity(size))
-    return family(coordinates=coordinates, scale=np.linalg.norm(factor, axis=1), factor=factor, cost=cost)
+    return family(
+        coordinates=coordinates, scale=np.linalg.norm(factor, axis=1), factor=factor, cost=cost
+    )

@@ -204,7 +204,13 @@ def _recipes(present: Mixture, train: Matrix, ess: float) -> list[Recipe]:
 
 
 def refit(
-    present: Mixture, warp: Warp, draws: Array, ess: float, log_densities: Array | None, *, may_warp: bool
+    present: Mixture,
+    warp: Warp,
+    draws: Array,
+    ess: float,
+    log_densities: Array | None,
+    *,
+    may_warp: bool,
 ) -> tuple[Mixture, Warp]:
     """`draws` is chain by draw by coordinate, and holds about `ess` independent draws.
 

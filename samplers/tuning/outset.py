@@ -145,7 +145,10 @@ class Outset:
             modes=modes if len(peaks) > 1 else None,
             tempering=tempering,
             evaluations=phase.evaluations + density.target.evaluations,
-            progress=Progress(summit=peaks[0].log_density if peaks else phase.progress.summit, rivals=[rival for field in fields for rival in field[1:]]),
+            progress=Progress(
+                summit=peaks[0].log_density if peaks else phase.progress.summit,
+                rivals=[rival for field in fields for rival in field[1:]],
+            ),
             notes=[*phase.notes, *notes],
         )
 

@@ -45,7 +45,7 @@ def has_settled(phase: Phase, aims: Aims, window: Window, efficiency: float, may
         return True
     if progress.apart >= 3 and progress.steps > APART_STEPS:
         return True
-    enough = efficiency * max(window.evaluations, 1) >= max(60, 4 * phase.chains)
+    enough = efficiency * max(window.evaluations, 1) >= max(55, 3 * phase.chains)
     if not (enough and window.rhat < 1.2 and may_end) or progress.evaluations < progress.least:
         return False
     if phase.tempering:

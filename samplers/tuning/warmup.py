@@ -75,15 +75,13 @@ class Planner:
     def again(self, sampling: Phase, evaluations: int, cause: str) -> Phase:
         """Back to warm-up from a sampling phase whose draws are given up."""
         progress, tunings = sampling.progress, sampling.tunings
+        progress = replace(progress, returns=progress.returns + 1, stalls=0, calm=0)
         if cause == "divergences":
             tunings = [contest.more_careful(tuning) for tuning in tunings]
-        progress = replace(
-            progress,
-            returns=progress.returns + 1,
-            budget=max(2 * progress.budget, evaluations / sampling.chains / 2),
-            least=progress.evaluations + 2 * evaluations,
-            stalls=0,
-        )
+            progress = replace(progress, budget=progress.budget / settling.GROWTH**2)
+        else:  # the tail that slowed it must be met again, to be learnt
+            budget = max(progress.budget, evaluations / sampling.chains / 2)
+            progress = replace(progress, budget=budget, least=progress.evaluations + evaluations)
         note = f"Back to warm-up because of {cause}; the draws so far are discarded."
         return self._sized(
             replace(
@@ -210,7 +208,11 @@ class Planner:
         note += f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
         note += f", keeping one step in {thin}." if thin > 1 else "."
         notes, floor = [*phase.notes, note], float(floor - 2)
-        fewest = settling.fewest_steps(phase, window) // thin if window and self.aims.warmup is None else 0
+        fewest = (
+            settling.fewest_steps(phase, window) // thin
+            if window and self.aims.warmup is None
+            else 0
+        )
         return replace(phase, kind="sampling", rows=fewest, thin=thin, floor=floor, notes=notes)
 
 

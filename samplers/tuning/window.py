@@ -58,8 +58,10 @@ class Window:
 
     @property
     def efficiency(self) -> float:
-        """Effective draws an evaluation, in the worst direction."""
-        return self.worst_ess / max(self.evaluations, 1)
+        """Effective draws an evaluation, in the worst direction. Chains that stand still show one each."""
+        return max(self.worst_ess - len(self.positions), 0.2 * self.worst_ess) / max(
+            self.evaluations, 1
+        )
 
 
 def _roughness(columns: Array) -> Vector:
