@@ -4,16 +4,36 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runner.api import ConvergenceWarning, load, resume, sample
+    from runner.analysis.checking import check as check
+    from runner.analysis.diagnosis import diagnose as diagnose
+    from runner.analysis.em import monte_carlo_em as monte_carlo_em
+    from runner.analysis.expectation import expectation as expectation
+    from runner.analysis.exporting import export as export
+    from runner.analysis.optimum import optimize as optimize
+    from runner.analysis.prediction import predict as predict
+    from runner.api import ConvergenceWarning as ConvergenceWarning
+    from runner.api import load as load
+    from runner.api import resume as resume
+    from runner.api import sample as sample
+    from runner.report.page import write_report as write_report
+    from runner.study.running import run_study as run_study
 
 # Loaded on first use, so that `mcmc --help` and the actors import only what they need.
 _HOMES = {
     "ConvergenceWarning": "api",
+    "check": "analysis.checking",
+    "diagnose": "analysis.diagnosis",
+    "expectation": "analysis.expectation",
+    "export": "analysis.exporting",
     "load": "api",
+    "monte_carlo_em": "analysis.em",
+    "optimize": "analysis.optimum",
+    "predict": "analysis.prediction",
     "resume": "api",
+    "run_study": "study.running",
     "sample": "api",
+    "write_report": "report.page",
 }
-__all__ = ["ConvergenceWarning", "load", "resume", "sample"]
 
 
 def __getattr__(name: str) -> Any:
@@ -23,4 +43,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_HOMES)

@@ -39,7 +39,7 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e9))))
 
 
-def _diagnostics(status: Status) -> str:
+def diagnostics(status: Any) -> str:
     bulk, tail = figure(status.ess_bulk, ",.0f"), figure(status.ess_tail, ",.0f")
     return f"R-hat {figure(status.rhat, '.4f')}, bulk ESS {bulk}, tail ESS {tail}"
 
@@ -51,7 +51,7 @@ def _time_left(status: Status) -> str:
 def line(status: Status) -> str:
     parts = [f"{status.evaluations:,} evaluations"]
     if status.draws:
-        parts += [f"{status.draws:,} draws", _diagnostics(status)]
+        parts += [f"{status.draws:,} draws", diagnostics(status)]
     if rates := status.acceptance[:MOST_CHAINS]:
         parts.append("acceptance " + " ".join(figure(rate, ".2f") for rate in rates))
     text = f"[{_duration(status.seconds)}] {status.stage}: {', '.join(parts)}{_time_left(status)}"
@@ -86,7 +86,7 @@ def outcome(status: Status) -> Text:
     if status.chains:
         text.append(f", {status.evaluations:,} evaluations, {_duration(status.seconds)}.")
     if status.checked:
-        text.append(f"\n{_diagnostics(status)} (the worst, at {status.checked:,} draws).")
+        text.append(f"\n{diagnostics(status)} (the worst, at {status.checked:,} draws).")
     if status.log_evidence is not None:
         error = figure(status.log_evidence_error, ".3f")
         text.append(

@@ -6,23 +6,14 @@ from samplers.arrays import Array, Vector
 from samplers.density import Density
 from samplers.errors import RunError
 from samplers.kernels import sweep
-from samplers.kernels.sweep import STATISTICS, Ladder, Stage, Step, Sweeps
+from samplers.kernels.sweep import STATISTICS, Ladder
 from samplers.kernels.target import Point, derive
-from samplers.moves import Block
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.preflight import same_to_rounding
 from samplers.program import Program
-from samplers.schedule import Planned
-from samplers.steps import fixed_step
-from samplers.tuning.families import Slicing, Tuning
+from samplers.stages import no_ladder, stages_of, sweeps_of, untuned_stages
 
 POINT_NUMBERS = ("log_jacobian", "log_prior", "log_likelihood", "log_reference", "has_gradient")
-
-
-def step_label(program: Program, planned: Planned, name: str) -> str:
-    """A tuned step's name, with its parameters unless it is the only move."""
-    alone = len(program.schedule.moves) == 1
-    return name if alone else name + planned.label[planned.label.index("(") :]
 
 
 class Chain:
@@ -31,24 +22,16 @@ class Chain:
         self.phase, self.number, self.rows = phase, number, 0
         self.rng = generator_for(seed, number, phase.index)
         self.density = Density(program, self.rng)
-        self.steps: dict[str, Step] = {}
         schedule = program.schedule.stages
         if phase.kind == "warmup" and not phase.progress.steps:
             schedule = program.schedule.without_jumps()
-        stages = self._stages(schedule, phase.tunings, self.steps)
+        stages, self.steps = stages_of(self.density, schedule, phase.tunings)
         if phase.kind == "sampling":
             for step in self.steps.values():
                 step.wanted_acceptance = 0.0
         self.ladder = self._ladder()
         self.points = [self.density.target.current, *self.ladder.points]
-        empty = np.zeros((0, 0))
-        self.sweeps = Sweeps(
-            stages=stages,
-            steps=list(self.steps.values()),
-            ladder=self.ladder,
-            thin=phase.thin,
-            **dict.fromkeys(self._widths(), empty),
-        )
+        self.sweeps = sweeps_of(stages, self.ladder, phase.thin)
         assert sweep.run.address and derive.address
 
     @np.errstate(all="ignore")
@@ -61,50 +44,19 @@ class Chain:
         target.evaluations, target.undefined, target.floor = 0, 0, self.phase.floor
         return self
 
-    def _stages(
-        self, schedule: list[list[Planned]], tunings: list[Tuning], labelled: dict[str, Step]
-    ) -> list[Stage]:
-        stages, remaining = [], iter(tunings)
-        for alternatives in schedule:
-            steps: dict[str, Step] = {}
-            for planned in alternatives:
-                if isinstance(planned.move, Block):
-                    for name, step in next(remaining).steps(self.density).items():
-                        steps[step_label(self.density.program, planned, name)] = step
-                else:
-                    steps[planned.label] = fixed_step(self.density, planned)
-            for step in steps.values():
-                step.share /= len(alternatives)
-            stages.append(Stage(steps=list(steps.values())))
-            labelled |= steps
-        return stages
-
     def _ladder(self) -> Ladder:
         tempering = self.phase.tempering
         if not tempering:
-            return Ladder(powers=np.zeros(0), points=[], stages=[], from_reference=np.zeros(0))
+            return no_ladder()
         target, rungs = self.density.target, tempering.powers.size
         target.reference_mean = tempering.reference_mean
         target.reference_scale = tempering.reference_scale
         return Ladder(
             powers=tempering.powers,
             points=[self.density.new_point() for _ in range(rungs)],
-            stages=self.hot_stages(),
+            stages=untuned_stages(self.density, self.density.program.schedule.hot_stages),
             from_reference=np.zeros(rungs),
         )
-
-    def hot_stages(self) -> list[Stage]:
-        """Moves that are right at any temperature: no Gibbs draws, and slices for every block."""
-        program = self.density.program
-        blocks = [
-            p.move for s in program.schedule.hot_stages for p in s if isinstance(p.move, Block)
-        ]
-        tunings: list[Tuning] = []
-        for block in blocks:
-            coordinates = program.layout.coordinates(list(block.updates))
-            scale = np.full(coordinates.size, 0.4)
-            tunings.append(Slicing(coordinates=coordinates, scale=scale, factor=np.zeros((0, 0))))
-        return self._stages(program.schedule.hot_stages, tunings, {})
 
     def _start(self, number: int) -> None:
         if self.phase.tempering:

@@ -120,16 +120,22 @@ class Density:
             raise self.exception(role)
         return None if frame.count < 0 else frame.results[: frame.count].copy()
 
-    def stored_row_values(self, values: Matrix) -> Matrix:
-        """The parameters and derived quantities of these draws."""
-        derived = np.full((len(values), sum(v.size for v in self.program.derived)), np.nan)
-        if derived.size:
-            work = kernel.Derivation(
-                routine=self.routines["derived"], values=values, derived=derived
-            )
+    def each(self, role: str, values: Matrix, size: int) -> Matrix:
+        """One function's results for every row of values."""
+        results = np.zeros((len(values), size))
+        if size:
+            work = kernel.Derivation(routine=self.routines[role], values=values, derived=results)
             kernel.derive(self.target, work)
             self.raise_fault()
+        return results
+
+    def stored_row_values(self, values: Matrix) -> Matrix:
+        """The parameters and derived quantities of these draws."""
+        derived = self.each("derived", values, sum(v.size for v in self.program.derived))
         return np.hstack([self.program.stored_values(values), derived])
+
+    def drop_likelihood(self) -> None:
+        self.target.likelihood = Routine(fast=0, python=0, data=self.frame.data, number=-1)
 
     def halt(self) -> None:
         self.target.fault = kernel.HALTED

@@ -93,7 +93,9 @@ def glue(
     scope = {"np": np, "put": put, "total": total, "single": single, "__name__": __name__}
     source = compile(f"lambda values, supplied, rng: {call}", f"<glue {role}>", "eval")
     python = eval(source, {**scope, **constants, "function": function})
-    arrays = {name: value for name, value in constants.items() if _is_numeric_array(value)}
+    # Floats are read like arrays, so that other data of the same shapes reuse the compiled code.
+    floats = {name: np.array([value]) for name, value in constants.items() if type(value) is float}
+    arrays = {name: value for name, value in constants.items() if _is_numeric_array(value)} | floats
 
     def recipe() -> tuple[str, Callable[[], Any]]:
         scalars = {name: value for name, value in constants.items() if name not in arrays}
@@ -101,7 +103,10 @@ def glue(
             if not isinstance(value, int | float):
                 raise CompileError(f"{name.removeprefix('data_')!r} is a {type(value).__name__}")
         code = UserCode(function)
-        reads = "; ".join(f"{name} = read_{name}(arrays[{i}])" for i, name in enumerate(arrays))
+        reads = "; ".join(
+            f"{name} = read_{name}(arrays[{i}]){'[0]' * (name in floats)}"
+            for i, name in enumerate(arrays)
+        )
         text = _COMPILED.format(reads=reads, call=call)
         shapes = [(value.dtype, value.shape) for value in arrays.values()]
 

@@ -37,6 +37,7 @@ class Layout:
     def __init__(self, parameters: Any, data: Mapping[str, Any]) -> None:
         if not isinstance(parameters, Mapping) or not parameters:
             raise InputError('`parameters` must be a dict, such as {"mu": Real()}.')
+        self.declared = parameters
         self.slots: dict[str, Slot] = {}
         self.dimension = self.size = 0
         # Counts come first, since the lengths of the others are read from them.
@@ -70,6 +71,31 @@ class Layout:
         each = [self.slots[name].coordinates for name in names]
         return np.concatenate([np.zeros(0, dtype=np.int64), *each])
 
+    def in_use(self, position: Vector, names: list[str]) -> Indices:
+        """These parameters' coordinates, without those beyond a present length."""
+        each = [np.zeros(0, dtype=np.int64)]
+        for slot in (self.slots[name] for name in names):
+            count = slot.variable.count
+            length = (
+                int(position[self.slots[count].position_start]) if count else slot.variable.size
+            )
+            each.append(slot.coordinates[: max(length - (slot.kind == SIMPLEX), 0)])
+        return np.concatenate(each)
+
+    @property
+    def continuous(self) -> list[str]:
+        return [name for name, slot in self.slots.items() if slot.kind != INTEGER]
+
+    @property
+    def curved(self) -> Indices:
+        """The coordinates that are logarithms of a distance to a bound."""
+        each = [np.zeros(0, dtype=np.int64)]
+        for slot in (self.slots[name] for name in self.continuous):
+            bounded = np.isfinite(slot.low) | np.isfinite(slot.high)
+            bounded[1:] |= slot.kind == ORDERED
+            each.append(slot.coordinates[bounded[: slot.coordinates.size]])
+        return np.concatenate(each)
+
     def coordinate_label(self, coordinate: int) -> str:
         slot = next(slot for slot in self.slots.values() if coordinate in slot.coordinates)
         return slot.variable.label(coordinate - slot.position_start)
@@ -98,13 +124,7 @@ class Layout:
 
     def is_beside_a_bound(self, position: Vector) -> bool:
         """So close that a stored value no longer gives the position back."""
-        curved = [
-            name
-            for name, slot in self.slots.items()
-            if slot.kind != INTEGER
-            and (slot.kind == ORDERED or np.isfinite([slot.low, slot.high]).any())
-        ]
-        return bool(np.any(np.abs(position[self.coordinates(curved)]) > 12))
+        return bool(np.any(np.abs(position[self.curved]) > 12))
 
 
 def plain_labels(labels: Any) -> list[Any]:

@@ -107,6 +107,13 @@ def normal_scores(columns: Array) -> tuple[Array, Array]:
     return ranking.bulk.reshape(columns.shape), ranking.folded.reshape(columns.shape)
 
 
+def independent_share(columns: Array) -> Vector:
+    """The part of the ESS that is left when chains move together, as an ensemble's walkers do."""
+    scores = normal_scores(halves(columns))[0].reshape(*columns.shape[:2], -1)
+    together = standard_error(scores.mean(axis=1, keepdims=True))
+    return np.asarray(np.fmin((standard_error(scores) / together) ** 2, 1))
+
+
 def tail_size(columns: Array, probability: float) -> Vector:
     return _size_below(columns, np.quantile(columns, probability, axis=(1, 2)))
 

@@ -29,6 +29,7 @@ class Program:
     derived: list[Variable] = field(default_factory=list)
     observed: dict[str, tuple[Array, tuple[str, ...]]] = field(default_factory=dict)
     coords: dict[str, list[Any]] = field(default_factory=dict)  # of the observed data
+    stated: Model | None = None
     original: Any = None  # a PyMC model
 
     @property
@@ -58,11 +59,11 @@ class Program:
         slots = self.layout.slots.values() if self.stores_values else ()
         return np.hstack([values[:, :0], *(values[:, slot.values] for slot in slots)])
 
-    def values_from(self, row: Vector) -> Vector:
-        """The inverse of `stored_values`, for one stored draw."""
-        values, at = np.empty(self.layout.size), 0
+    def values_from(self, rows: Array) -> Array:
+        """The inverse of `stored_values`, for one stored draw or many."""
+        values, at = np.empty((*rows.shape[:-1], self.layout.size)), 0
         for slot in self.layout.slots.values():
-            values[slot.values] = row[at : at + slot.variable.size]
+            values[..., slot.values] = rows[..., at : at + slot.variable.size]
             at += slot.variable.size
         return values
 
@@ -105,9 +106,7 @@ def bind(
         if role not in ("prepare", "initial")
     }
     _check_use(layout, [functions[role] for role in reductions if role in functions])
-    if model.log_likelihood:
-        functions["pointwise"] = glue("log_likelihood", model.log_likelihood, layout, data)
-    for role in functions.keys() & {"derived", "predict", "pointwise"}:
+    for role in functions.keys() & {"derived", "predict"}:
         functions[role].recipe = None  # called once a kept draw at most
     if model.initial:
         for name in arguments_of("initial", model.initial, data, ["rng"]):
@@ -118,7 +117,9 @@ def bind(
         for name, value in (data.used or data.prepared).items()
         if isinstance(value, np.ndarray | int | float) and np.asarray(value).dtype.kind in "fiub"
     }
-    return Program(layout, data, functions, schedule, model.initial, observed=observed)  # type: ignore[arg-type]
+    return Program(
+        layout, data, functions, schedule, model.initial, observed=observed, stated=model
+    )  # type: ignore[arg-type]
 
 
 def _check_use(layout: Layout, densities: list[UserFunction]) -> None:

@@ -87,15 +87,20 @@ def _completed(stages: list[list[Planned]], layout: Layout) -> list[list[Planned
     for _, move in (planned for stage in stages for planned in stage):
         counts = layout.counts & set(move.updates)
         updated |= counts if counts and isinstance(move, Jump) else set(move.updates)
+    left = [name for name in layout.slots if name not in updated]
+    for name in layout.counts.intersection(left):
+        raise InputError(
+            f"{name!r} is a length, and no move changes it. Add a BirthDeath, SplitMerge or Jump."
+        )
+    return [stage for stage in stages if stage] + default_stages(layout, left)
+
+
+def default_stages(layout: Layout, names: Sequence[str]) -> list[list[Planned]]:
+    """Our own moves for these parameters. A length has none."""
     defaults: list[Move] = []
-    fixed, varying = [], []
-    for name, slot in layout.slots.items():
-        if name in updated:
-            continue
-        if name in layout.counts:
-            raise InputError(
-                f"{name!r} is a length, and no move changes it. Add a BirthDeath, SplitMerge or Jump."
-            )
+    fixed, varying = list[str](), list[str]()
+    for name in (name for name in names if name not in layout.counts):
+        slot = layout.slots[name]
         if slot.variable.integer:
             narrow = np.max(slot.high - slot.low) < ENUMERATED_RANGE
             defaults.append(Enumerate(name) if narrow else IntegerWalk(name))
@@ -105,7 +110,7 @@ def _completed(stages: list[list[Planned]], layout: Layout) -> list[list[Planned
         defaults.append(Automatic(fixed))
     if varying:
         defaults.append(Slice(varying))
-    return [stage for stage in stages if stage] + [[Planned(m.label, m)] for m in defaults]
+    return [[Planned(move.label, move)] for move in defaults]
 
 
 def _check(move: Any, layout: Layout) -> None:

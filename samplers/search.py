@@ -24,8 +24,7 @@ NEGLIGIBLE = 25.0  # a peak this far below the best in log mass is not even meas
 
 
 def continuous_coordinates(program: Program) -> Indices:
-    slots = program.layout.slots
-    return program.layout.coordinates([n for n, slot in slots.items() if not slot.variable.integer])
+    return program.layout.coordinates(program.layout.continuous)
 
 
 class Searcher:
@@ -75,25 +74,10 @@ class Searcher:
             position = self.climber.approach(position, self.phase.peaks)
         for _ in range(5):
             peak, known = self.climber.climb(position, self.phase.peaks)
-            position = peak.position if known else self._best_integers(peak.position)
+            position = peak.position if known else self.climber.best_integers(peak.position)
             if np.array_equal(position, peak.position):
                 break
         return peak
-
-    def _best_integers(self, position: Vector) -> Vector:
-        """Greedy steps on each Integer, from long ones to short."""
-        slots = [
-            slot for slot in self.density.program.layout.slots.values() if slot.variable.integer
-        ]
-        height = self.density.at(position) if slots else 0.0
-        for slot in slots:
-            for coordinate, reach in zip(slot.coordinates, slot.high - slot.low, strict=True):
-                for step in np.outer(2 ** np.arange(int(reach).bit_length())[::-1], [1, -1]).flat:
-                    trial = position.copy()
-                    trial[coordinate] += step
-                    if (reached := self.density.at(trial)) > height:
-                        position, height = trial, reached
-        return position
 
 
 def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:

@@ -32,3 +32,18 @@ class Variable(msgspec.Struct, frozen=True):
         at = zip(self.dimensions, np.unravel_index(flat_index, self.shape), strict=True)
         parts = (str(self.coords[dim][i] if dim in self.coords else i) for dim, i in at)
         return f"{self.name}[{', '.join(parts)}]"
+
+
+def variables_from(described: str) -> list[Variable]:
+    return msgspec.json.decode(described, type=list[Variable])
+
+
+def split_row(variables: list[Variable], rows: Any) -> dict[str, Any]:
+    """Stored values by name. Any leading axes are kept."""
+    parts = np.split(rows, np.cumsum([variable.size for variable in variables])[:-1], axis=-1)
+    return {
+        variable.name: part.reshape((*rows.shape[:-1], *variable.shape)).astype(
+            int if variable.integer else float
+        )[()]
+        for variable, part in zip(variables, parts, strict=True)
+    }

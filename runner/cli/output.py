@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runner.summary import Summary
+    from runner.analysis.summary import Summary
 
 EXIT_CODES = {"converged": 0, "failed": 1, "not_converged": 3}
-STYLES = (".4g", ".3g", ".4g", ".4g", ".4g", ".2g", ".4f", ",.0f", ",.0f")
 
 
 def print_json(*records: Any) -> None:
@@ -56,19 +55,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_summary(summary: "Summary") -> None:
+    from runner.analysis.summary import COLUMNS, cells_of
     from runner.display import figure
-    from runner.summary import COLUMNS
 
-    def cells(row: dict[str, Any]) -> list[str]:
-        if row["constant"]:
-            return [figure(row["mean"], ".6g"), "constant", *[""] * (len(COLUMNS) - 2)]
-        # Enough digits to tell the quantiles apart, however far they lie from 0.
-        size = abs(row["mean"]) / row["sd"] if row["sd"] > 0 else 1
-        digits = f".{min(3 + len(f'{size:.0f}'), 15)}g"
-        styles = [digits if style == ".4g" else style for style in STYLES]
-        return [figure(row[name], style) for name, style in zip(COLUMNS, styles, strict=True)]
-
-    print_table(["", *COLUMNS], ([name, *cells(row)] for name, row in summary.variables.items()))
+    print_table(["", *COLUMNS], ([name, *cells_of(row)] for name, row in summary.variables.items()))
     for name, models in summary.models.items():
         print_table(
             [name, "probability", "mcse", "Bayes factor (uniform prior)"],

@@ -1,12 +1,13 @@
 """The commands that only look."""
 
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from runner.cli import arguments as arg
-from runner.cli.output import print_json, print_summary, say
+from runner.cli.output import EXIT_CODES, print_json, print_summary, say
 
 app = typer.Typer()
 
@@ -42,10 +43,10 @@ def status(
 @app.command()
 def summary(run: arg.RunName, json: arg.Json = False) -> None:
     """Means, quantiles, Monte Carlo errors, diagnostics and acceptance rates."""
+    from runner.analysis.summary import summarise
     from runner.display import outcome
     from runner.store.reader import open_sample
     from runner.store.run import Run
-    from runner.summary import summarise
 
     stored = Run(run)
     table = summarise(open_sample(stored), stored.manifest().first.options.groups)
@@ -65,3 +66,63 @@ def example(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
         return
     for known, path in examples.paths().items():
         print(f"{examples.PREFIX + known:24}{examples.headline(path)}")
+
+
+@app.command()
+def diagnose(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="NetCDF, Zarr, CSV or emcee's HDF5.")
+    ],
+    rhat: arg.Rhat = None,
+    ess: arg.Ess = None,
+    mcse: arg.Mcse = None,
+    monitor: arg.Monitor = None,
+    warmup: Annotated[
+        int | None, typer.Option(metavar="N", help="Draws to leave out of each chain.")
+    ] = None,
+    json: arg.Json = False,
+) -> None:
+    """Give the same verdict on another tool's draws."""
+    options = arg.given_options(locals())
+    from runner import display
+    from runner.analysis.diagnosis import diagnose
+
+    found = diagnose(*files, **options)
+    if json:
+        print_json(found)
+    else:
+        say(
+            f"{display.HEADLINES[found.status][0]}: {found.chains} chains of {found.draws:,} draws."
+        )
+        for text in [
+            f"{display.diagnostics(found)} (the worst).",
+            *found.notes,
+            *(f"- {r}" for r in found.reasons),
+        ]:
+            say(text)
+    raise typer.Exit(EXIT_CODES[found.status])
+
+
+@app.command()
+def report(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run or a study.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="[report.html in the run]")
+    ] = None,
+) -> None:
+    """Write one self-contained HTML page."""
+    from runner.report.page import write_report
+
+    say(write_report(run, out))
+
+
+@app.command()
+def export(
+    run: arg.RunName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Ending in .nc or .csv.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite")] = False,
+) -> None:
+    """Write a run as NetCDF or CSV."""
+    from runner.analysis.exporting import export
+
+    export(run, file, overwrite=overwrite)

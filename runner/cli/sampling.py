@@ -1,13 +1,21 @@
 """The commands that draw: run and resume."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from runner.cli import arguments as arg
-from runner.cli.output import EXIT_CODES, guarded_stdout, print_json, print_summary, say
+from runner.cli.output import (
+    EXIT_CODES,
+    guarded_stdout,
+    print_json,
+    print_summary,
+    print_table,
+    say,
+)
 from samplers.errors import InputError, RunError
 
 app = typer.Typer()
@@ -119,11 +127,44 @@ def _finish(job: Callable[[Any], Any], json: bool) -> None:
 
 
 def _print_estimates(status: Any) -> None:
+    from runner.analysis.summary import summarise
     from runner.store.reader import open_sample
     from runner.store.run import Run
-    from runner.summary import summarise
 
     if status.status == "converged" and status.draws * len(status.chains) < SUMMARISED_VALUES:
         run = Run(status.run)
         if (sample := open_sample(run)).posterior_width <= SUMMARISED_SCALARS:
             print_summary(summarise(sample, run.manifest().first.options.groups))
+
+
+@app.command()
+def study(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help="A TOML file, or example:NAME.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="[mcmc-runs/ and its name]")
+    ] = None,
+    workers: arg.Workers = None,
+    address: arg.Address = None,
+    inline: arg.Inline = None,
+    json: arg.Json = False,
+) -> None:
+    """Run a grid of runs, or go on with it, and tabulate them."""
+    given = arg.given_options(locals())
+    from runner.study import running, table
+
+    def progress(done: int, total: int) -> None:
+        if done == total or not done % max(total // 10, 1):
+            print(f"{done} of {total} cells", file=sys.stderr)
+
+    with guarded_stdout():
+        results = running.run_cells(study, out, given, progress)
+    if json:
+        print_json(results)
+    else:
+        print_table(*table.across_seeds(results))
+        for cause in dict.fromkeys(
+            row["reasons"] for row in results.rows if row["status"] == "failed"
+        ):
+            say(f"Failed: {cause}")
+        say(f"The table is in {results.out}, as table.csv and table.nc. `mcmc report` plots it.")
+    raise typer.Exit(int(any(row["status"] == "failed" for row in results.rows)))

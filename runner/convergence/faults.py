@@ -69,6 +69,10 @@ def _motionless(
                     "other values are negligible. Its proposals may be too poor to be accepted.",
                     hopeless=patient,
                 )
+        elif (
+            given.is_foreign and np.all(scalars.lowest[at] % 1 == 0) and not scalars.constant.all()
+        ):
+            continue  # an indicator, or the fixed zeros and ones of a matrix
         elif not (variable.derived or variable.integer or variable.fixed):
             stuck.append(variable.label(element))
             chains |= still[at]

@@ -17,6 +17,7 @@ class Circumstances(NamedTuple):
     # For each Integer that only a user's proposals move: the values at which it may rest, since
     # chains came to them from both sides.
     resting: dict[str, tuple[Vector, Vector]] = {}
+    is_foreign: bool = False  # another tool's: parameters and derived quantities look alike
     is_ensemble: bool = False
 
 

@@ -62,6 +62,6 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
             yield Finding(
                 f"The density was undefined (NaN or an arithmetic error) at {undefined:,.0f} "
                 "proposals, which may shut whole models out. Repair it, or return -inf where a "
-                "point is truly impossible. `mcmc check` shows such a point.",
+                "point is truly impossible.",
                 hopeless=True,
             )

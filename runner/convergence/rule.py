@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
     ess_bulk: float | None = None
     ess_tail: float | None = None
     watchlist: list[int] = []
+    constants: list[str] = []
 
     @property
     def converged(self) -> bool:
@@ -101,7 +102,7 @@ def judge(
 def _judged(
     sample: Sample, columns: Indices, target: Options, given: Circumstances
 ) -> tuple[Verdict, Indices]:
-    scalars = examine(sample, columns, given.groups, errors=target.mcse is not None)
+    scalars = examine(sample, columns, given, errors=target.mcse is not None)
     varying = scalars.where(scalars.finite & ~scalars.constant)
     own = varying.where(varying.columns < sample.posterior_width)
     findings = [
@@ -115,8 +116,9 @@ def _judged(
     worst = [varying.columns[np.argsort(key)[: WATCHED // 2]] for key in badness[:2]]
     worst += [own.columns[np.argsort(key)[:1]] for key in badness[2:]]
     watchlist = np.unique(np.concatenate(worst)).tolist()
+    constants = [sample.label(column) for column in scalars.columns[scalars.constant]]
     extremes = float(own.rhat.max()), float(own.ess_bulk.min()), float(own.ess_tail.min())
-    return Verdict(findings, *extremes, watchlist), own.columns
+    return Verdict(findings, *extremes, watchlist, constants), own.columns
 
 
 def _shortfalls(

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.columns import Sample
+from runner.convergence.findings import Circumstances
 from samplers import mixing
 from samplers.arrays import Array, Indices, Vector
 
 THREADS = min(os.cpu_count() or 1, 8)
+DEPENDENT = 0.4  # a share of the ESS below which chains are taken to move together
 PART_VALUES = 1 << 17  # what one thread takes at a time, so that it stays in cache
 
 
@@ -39,11 +41,16 @@ class Scalars(NamedTuple):
         return Scalars(*(field[chosen] for field in self))
 
 
-def examine(sample: Sample, columns: Indices, groups: int | None, errors: bool) -> Scalars:
+def examine(sample: Sample, columns: Indices, given: Circumstances, errors: bool) -> Scalars:
     @np.errstate(all="ignore")
     def measured(part: Array) -> tuple[Array, ...]:
         error = mixing.standard_error(part) if errors else np.zeros(len(part))
-        return *mixing.measure(part, groups), error, part.min(axis=2), part.max(axis=2)
+        rhat, bulk, tail = mixing.measure(part, given.groups)
+        if given.is_foreign and sample.chains > 1:
+            share = mixing.independent_share(part)
+            share[(share > DEPENDENT) & (not given.is_ensemble)] = 1.0
+            bulk, tail, error = bulk * share, tail * share, error / np.sqrt(share)
+        return rhat, bulk, tail, error, part.min(axis=2), part.max(axis=2)
 
     results: list[tuple[Array, ...]] = []
     with ThreadPoolExecutor(THREADS) as threads:

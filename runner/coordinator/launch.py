@@ -46,11 +46,10 @@ def start(
     with watch.signals():
         if options.seed is None:
             options = msgspec.structs.replace(options, seed=secrets.randbelow(10**9))
-        loaded = load_model(model, data)
+        loaded = model if isinstance(model, Loaded) else load_model(model, data)
         run = Run(out or _fresh_folder(loaded.name))
         run.check_vacant()
         with _launched(run, loaded, options, watch) as launch:
-            check_cheaply(loaded.program, launch.starts)
             key, inputs = bundle.pack(loaded.source, loaded.program.data.used, loaded.data_file)
             created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
             epoch, variables = _epoch(options, key), loaded.program.variables
@@ -133,6 +132,7 @@ class Launch:
         self.watch, self.pool, self.seed = watch, pool, options.seed or 0
         self.notes: list[str] = []
         self.starts, self.evaluations = find_starts(self.program, self.seed, options.chains)
+        self.evaluations += check_cheaply(self.program, self.starts)
         check_monitored(self.program.variables, options.monitor)
         self.recipe = None if options.inline else Recipe.of(loaded)
         pool.connect()

@@ -80,6 +80,7 @@ class Coordinator:
         status.sampler = [tuning.name for tuning in phase.tunings]
         if not phase.is_search:
             Chain(self.planner.program, phase, 0, 0)  # compiles its kernels once, for all actors
+            self.ledger.trace.note_starts(phase)
 
     def _tune(self, phase: Phase) -> Phase:
         self.feed = feed = Feed(self.dispatcher, phase, self.status.chains)

@@ -31,14 +31,19 @@ class Numerals:
         if not self._marks and table.delimiter != ";":  # semicolons go with either mark
             self._marks = {"."}
 
-    def parse(self, cells: Sequence[str]) -> Array:
-        """Raises ValueError unless every cell is a number."""
+    @staticmethod
+    def decimals(cells: Sequence[str]) -> Array:
+        """With either mark taken as a decimal one. Raises ValueError unless all are numbers."""
         joined = "\n".join(cells).replace("\u2212", "-")
         if "_" in joined or joined.count("\n") != len(cells) - 1:
             raise ValueError
-        if cells[0].lower() in TRUTHS and set(joined.lower().split("\n")) <= TRUTHS.keys():
+        return np.array(joined.replace(",", ".").split("\n"), dtype=float)
+
+    def parse(self, cells: Sequence[str]) -> Array:
+        """Raises ValueError unless every cell is a number."""
+        if cells[0].lower() in TRUTHS and {cell.lower() for cell in cells} <= TRUTHS.keys():
             return np.array([TRUTHS[cell.lower()] for cell in cells])
-        numbers = np.array(joined.replace(",", ".").split("\n"), dtype=float)
+        numbers, joined = self.decimals(cells), "".join(cells)
         marks = {mark for mark in ".," if mark in joined}
         if marks and marks != self._marks:
             certain = _certain_marks(cells)

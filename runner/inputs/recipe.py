@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import types
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,7 @@ from runner.inputs.source import Source
 from runner.store.bucket import StoreError
 from runner.store.run import Run
 from samplers.errors import InputError
-from samplers.frontends import program_of
+from samplers.frontends import on_natural_scale, program_of
 from samplers.model import FIELDS
 from samplers.native.build import is_portable
 from samplers.native.user_code import is_users
@@ -41,11 +42,12 @@ class Loaded:
         return self.source.name if self.source else "model"
 
 
-def load_model(model: Any, data: Any = None) -> Loaded:
+def load_model(model: Any, data: Any = None, values: Mapping[str, Any] | None = None) -> Loaded:
+    """`values` are added to the data, over any of the same names."""
     if isinstance(model, str | os.PathLike):
         model = Source.at(os.fspath(model))
     given = read_data(data)
-    program = _bound(model, given, None)
+    program = _bound(model, ChainMap(values, given) if values else given, None)  # type: ignore[arg-type]
     check_codes(given, program.data)
     is_file = isinstance(data, str | os.PathLike)
     return Loaded(model, program, str(Path(data).expanduser().absolute()) if is_file else "")
@@ -95,6 +97,7 @@ class Recipe:
     derived: list[Variable]
     compiled: list[str] = field(default_factory=list)
     standalone: Program | None = None  # runs on machine code alone, without the model's libraries
+    is_natural: bool = False
     working_folder: str = field(default_factory=os.getcwd)
 
     @classmethod
@@ -121,6 +124,7 @@ class Recipe:
             return ready
         model = self.model if isinstance(self.model, Source) else cloudpickle.loads(self.model)
         program = _bound(model, self.data, self.prepared)
+        program = on_natural_scale(program) if self.is_natural else program
         describe_derived(program, self.derived)
         compile_as_before(program, self.compiled)
         return program

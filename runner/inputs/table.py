@@ -1,6 +1,7 @@
 """A table's columns by name, as arrays. A column is only judged when a model asks for it."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -29,10 +30,14 @@ class Columns(Mapping[str, Any]):
 
     def __init__(self, readers: Sequence[tuple[str, Callable[[], Any]]]) -> None:
         self._readers = [(name, functools.cache(read)) for name, read in readers if name]
+        self._exact: dict[str, list[Callable[[], Any]]] = {}
+        self._plain: dict[str, list[Callable[[], Any]]] = {}
+        for name, read in self._readers:
+            self._exact.setdefault(name, []).append(read)
+            self._plain.setdefault(plain_name(name), []).append(read)
 
     def _matches(self, name: str) -> list[Callable[[], Any]]:
-        exact = [read for header, read in self._readers if header == name]
-        return exact or [r for header, r in self._readers if plain_name(header) == plain_name(name)]
+        return self._exact.get(name) or self._plain.get(plain_name(name), [])
 
     def __getitem__(self, name: str) -> Any:
         own = self._matches(name)
@@ -91,7 +96,7 @@ def header_and_body(table: Cells) -> tuple[list[str], list[tuple[int, list[str]]
 def _header_row(rows: list[list[str]]) -> int:
     """The row of names just above the numbers; titles above it are passed over."""
     widest = max(sum(map(bool, row)) for row in rows)
-    for at, (row, below) in enumerate(zip(rows, rows[1:], strict=False)):
+    for at, (row, below) in enumerate(itertools.pairwise(rows)):
         names = [cell for cell in row if cell and cell.lower() not in MISSING]
         if 2 * len(names) >= widest and any(map(is_number, below)):
             if not any(map(is_number, row)):
@@ -101,7 +106,7 @@ def _header_row(rows: list[list[str]]) -> int:
     return next(at for at, row in enumerate(rows) if 2 * sum(map(bool, row)) > widest)
 
 
-def columns_of(table: Cells) -> Columns:
+def columns_of(table: Cells, *, allow_nan: bool = False) -> Columns:
     header, body = header_and_body(table)
     numerals = Numerals(table)
 
@@ -110,7 +115,7 @@ def columns_of(table: Cells) -> Columns:
         where = f"The column {header[index]!r} of {table.path}"
         try:
             numbers = numerals.parse(cells)
-            if not np.isnan(numbers).any():
+            if allow_nan or not np.isnan(numbers).any():
                 return numbers
         except Ambiguous as error:
             return Unusable(f"{where} {ambiguity(error)}")

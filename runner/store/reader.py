@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import zarr
 from zarr.storage import WrapperStore
 
@@ -10,7 +9,7 @@ from runner.columns import Sample
 from runner.store.bucket import StoreError
 from runner.store.run import TRACE, Run
 from samplers.errors import InputError
-from samplers.variable import Variable
+from samplers.variable import variables_from
 
 if TYPE_CHECKING:
     import xarray
@@ -54,14 +53,18 @@ def open_arrays(run: Run, paths: list[str]) -> list[Any]:
     return [_Checked(root[path]) for path in paths]
 
 
+def read_group(run: Run, name: str) -> dict[str, Any]:
+    """A small group's arrays, whole. Empty if there is none."""
+    root = _root(run)
+    return {key: _Checked(array)[...] for key, array in root[name].arrays()} if name in root else {}
+
+
 def open_sample(run: Run, prefix: str = "") -> Sample:
     """The kept draws, or with the prefix `warmup_` those of warm-up."""
     root, groups = _root(run), (f"{prefix}posterior", f"{prefix}sample_stats")
     if groups[0] not in root or not root[f"{groups[0]}/draw"].shape[0]:
         raise InputError(f"{run.url} has no kept draws yet: it has not finished warming up.")
-    posterior, statistics = (
-        msgspec.json.decode(root[group].attrs["variables"], type=list[Variable]) for group in groups
-    )
+    posterior, statistics = (variables_from(root[group].attrs["variables"]) for group in groups)
     arrays = [
         _Checked(root[f"{group}/{variable.name}"])
         for group, variables in zip(groups, (posterior, statistics), strict=True)

@@ -9,12 +9,20 @@ from runner.store.run import FORMAT, Run
 from runner.store.stage import Stage
 from runner.store.table import Field, Table
 from samplers.arrays import Array
+from samplers.density import Density
+from samplers.errors import RunError
 from samplers.kernels import sweep
 from samplers.phase import Phase, Rows
 from samplers.program import Program
 from samplers.variable import Variable
 
-PREDICTED = ("posterior_predictive", "predictions", "log_likelihood")
+PREDICTED = (
+    "posterior_predictive",
+    "predictions",
+    "log_likelihood",
+    "predictions_log_likelihood",
+    "predictive_density",
+)
 COUNTS = ("n_evaluations", "n_undefined", "diverging", "mode", "round_trips", "misses", "window")
 HISTORY_CHUNK = 1024
 
@@ -72,6 +80,18 @@ class Trace:
             self.stage.group(group, variables=described, inference_library="mcmc-runner")
         fields = [Field(group, variable) for group in groups for variable in groups[group]]
         return Table(self.stage, fields, self.chains, published)
+
+    def note_starts(self, phase: Phase) -> None:
+        """Where the chains first set out, as stored values."""
+        if "starts" not in self.stage:
+            density = Density(self.program, np.random.default_rng(0))
+            values = np.array([density.values_of(start) for start in phase.starts])
+            try:
+                with np.errstate(all="ignore"):
+                    rows = density.stored_row_values(values)
+            except RunError:  # `derived` need only work where the draws are
+                rows = np.full((len(values), sum(v.size for v in self.program.variables)), np.nan)
+            self.stage.constant("starts/values", rows, ("chain", "column"))
 
     def begin_sampling(self, phase: Phase, moves: list[str]) -> Table:
         self.statistics = self._common_statistics()

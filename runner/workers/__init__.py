@@ -1,9 +1,11 @@
 """Where work is done: in Ray actors or in this process, behind one interface."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from runner.options import Options
+
+RETRIES = 2
 
 
 class Worker(Protocol):
@@ -43,7 +45,7 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-def open_pool(options: Options, wanted: int) -> Pool:
+def open_pool(options: Options, wanted: int, per_core: int = 2) -> Pool:
     """For `wanted` tasks at a time."""
     if options.inline:
         from runner.workers.inline import InlinePool
@@ -51,4 +53,20 @@ def open_pool(options: Options, wanted: int) -> Pool:
         return InlinePool()
     from runner.workers.actors import ActorPool
 
-    return ActorPool(options, wanted)
+    return ActorPool(options, wanted, per_core)
+
+
+def run_all(pool: Pool, tasks: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each task with its result, as they end. One that keeps killing its actor gives Lost."""
+    waiting, losses, running = list(reversed(tasks)), list[Any](), 0
+    while waiting or running:
+        while waiting and pool.has_room():
+            pool.submit(waiting.pop(), 0)
+            running += 1
+        for task, result in pool.collect(0.2):
+            running -= 1
+            if isinstance(result, Lost) and losses.count(task) < RETRIES:
+                losses.append(task)
+                waiting.append(task)
+            else:
+                yield task, result

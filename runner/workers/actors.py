@@ -57,10 +57,10 @@ class Place:
 class ActorPool:
     is_inline = False
 
-    def __init__(self, options: Options, wanted: int) -> None:
+    def __init__(self, options: Options, wanted: int, per_core: int) -> None:
         self._options, self._places = options, list[Place]()
         cpus = options.cpus_per_chain or options.threads
-        most = max(int(2 * cores() / cpus), 1) if is_local(options.address) else wanted
+        most = max(int(per_core * cores() / cpus), 1) if is_local(options.address) else wanted
         self._size = min(options.workers or most, wanted)
         self._demands: dict[str, Any] = {"num_cpus": cpus, "resources": options.resources}
         self._connection = contextlib.ExitStack()

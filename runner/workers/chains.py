@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from runner.inputs.recipe import Recipe
 from runner.store.bucket import Bucket, StoreError, bucket_at
 from runner.store.segments import Segment, commit, segment_key
+from runner.workers import Worker
 from samplers.chain import Chain
 from samplers.density import Density, Halted
 from samplers.errors import InputError, RunError
@@ -110,9 +111,9 @@ class Hiring(NamedTuple):
     recipe: Recipe
     code: dict[str, MachineCode]
     threads: int
-    worker: Callable[[Program], "ChainWorker"]
+    worker: Callable[[Program], Worker]
 
-    def __call__(self) -> "ChainWorker":
+    def __call__(self) -> Worker:
         known_code.update(self.code)
         try:
             program = self.recipe.program()

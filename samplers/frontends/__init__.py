@@ -33,3 +33,12 @@ def program_of(
         f"A {type(stated).__name__} is not a model. Give a file that defines `parameters`, a "
         "samplers.Model, a PyMC model, or a function as emcee takes together with `initial`."
     )
+
+
+def on_natural_scale(program: Program) -> Program:
+    """A PyMC model's density includes its own Jacobians, which a MAP must leave out."""
+    if program.original is None:
+        return program
+    from samplers.frontends import pymc_model
+
+    return pymc_model.program_of(program.original, program.data, jacobian=False)

@@ -29,7 +29,7 @@ from samplers.variable import Variable
 UNBOUNDED = 2**31
 
 
-def program_of(model: Any, data: Data) -> Program:
+def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
     if not model.free_RVs:
         raise InputError("The PyMC model has no free variables.")
     point = _initial_point(model)
@@ -59,7 +59,7 @@ def program_of(model: Any, data: Data) -> Program:
         }
         return graph_replace(joined, frozen, strict=False) if frozen else joined
 
-    density = pm.pytensorf.rewrite_pregrad(model.logp())
+    density = pm.pytensorf.rewrite_pregrad(model.logp(jacobian=jacobian))
     stored = [*model.free_RVs, *model.deterministics]
     expressions = model.replace_rvs_by_values(stored)
     graphs = {"log_density": of_flat([density]), "derived": of_flat(expressions)}

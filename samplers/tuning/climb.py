@@ -192,6 +192,23 @@ class Climber:
                 slope = slope + turn * (step @ slope)
         return Peak(position, height, factor, is_top=bool(slope @ slope < 50 * FLAT)), False
 
+    def best_integers(self, position: Vector) -> Vector:
+        """Greedy steps on each Integer that is no length, from long ones to short."""
+        layout = self.density.program.layout
+        names = [name for name in layout.slots if name not in (*layout.continuous, *layout.counts)]
+        height = self.height(position) if names else 0.0
+        for name in names:
+            slot = layout.slots[name]
+            for coordinate, reach in zip(
+                layout.in_use(position, [name]), slot.high - slot.low, strict=False
+            ):
+                for step in np.outer(2 ** np.arange(int(reach).bit_length())[::-1], [1, -1]).flat:
+                    trial = position.copy()
+                    trial[coordinate] += step
+                    if (reached := self.height(trial)) > height:
+                        position, height = trial, reached
+        return position
+
     def _curvature(self, peak: Peak, factor: Matrix) -> Matrix:
         """Minus the Hessian along the factor's columns, by differences over a part of a sd."""
         size, position, step = len(factor), peak.position, 0.3

@@ -27,9 +27,7 @@ def drifting(layout: Layout, positions: Array, coordinates: Array) -> list[str]:
     """The parameters that have run off along a direction in which the density is flat."""
     draws = positions[..., coordinates].reshape(-1, coordinates.size)
     limits = np.full(layout.dimension, 1e60)
-    for slot in layout.slots.values():
-        if np.any(np.isfinite(slot.low) | np.isfinite(slot.high)):
-            limits[slot.coordinates] = 600.0  # the logarithm of nearly the largest float
+    limits[layout.curved] = 600.0  # the logarithm of nearly the largest float
     gone = np.abs(draws).max(axis=0, initial=0) > limits[coordinates]
     spread = draws.std(axis=0)
     if not gone.any() and 1 < coordinates.size <= 200 and np.all(spread > 0):

@@ -6,13 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.arrays import Matrix
-from samplers.chain import log_density_of, step_label
+from samplers.chain import log_density_of
 from samplers.density import Density
 from samplers.kernels.sweep import DIVERGENCES, EVALUATIONS, LP
 from samplers.moves import Block
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
+from samplers.stages import step_label
 from samplers.tuning import contest, ladder, settling, strays
 from samplers.tuning.families import Fitted, Hamiltonian
 from samplers.tuning.outset import Aims, Outset, is_searchable

@@ -1,11 +1,13 @@
 """The table of a run: estimates with their Monte Carlo errors, and how the moves fared."""
 
+import math
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from runner.columns import Sample
+from runner.display import figure
 from samplers import mixing
 from samplers.arrays import Array
 
@@ -43,6 +45,26 @@ def summarise(sample: Sample, groups: int | None = None) -> Summary:
         ),
         models={name: _odds(sample.read(sample.columns(name))[0]) for name in indices},
     )
+
+
+def cells_of(row: dict[str, Any]) -> list[str]:
+    if row["constant"]:
+        return [figure(row["mean"], ".6g"), "constant", *[""] * (len(COLUMNS) - 2)]
+    # The estimates share the decimals of three digits of the sd, so that they line up.
+    is_plain = 1e-5 < row["sd"] < 1e7
+    places = f".{max(2 - math.floor(math.log10(row['sd'])), 0)}f" if is_plain else ".9g"
+    styles = [
+        places,
+        places if is_plain else ".3g",
+        places,
+        places,
+        places,
+        ".2g",
+        ".4f",
+        ",.0f",
+        ",.0f",
+    ]
+    return [figure(row[name], style) for name, style in zip(COLUMNS, styles, strict=True)]
 
 
 def _mean_of_finite(block: Array) -> Array:

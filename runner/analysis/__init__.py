@@ -1,0 +1,1 @@
+"""What is computed from a model or a run besides sampling it."""

@@ -1,0 +1,145 @@
+"""Monte Carlo EM, with the sample grown until each step is clear of its noise (Caffo et al. 2005)."""
+
+import dataclasses
+import secrets
+import tempfile
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from runner.coordinator import launch
+from runner.inputs.recipe import load_model
+from runner.options import options_from
+from runner.store.reader import open_sample
+from runner.store.run import Run
+from samplers import mixing
+from samplers.arrays import Array, Vector
+from samplers.density import Density
+from samplers.errors import InputError, RunError, suggestion
+from samplers.moves import RandomScan
+from samplers.phase import generator_for
+from samplers.preflight import compile_agreeing, find_starts
+from samplers.program import Program
+
+CONFIDENCE = 1.64  # standard errors
+GROWTH = 2.5
+MOST_STEPS = 500
+
+
+class MarginalMaximum(NamedTuple):
+    point: dict[str, Any]
+    path: list[dict[str, Any]]  # each step's estimate
+    ess: float  # asked of the last sample
+
+
+def monte_carlo_em(
+    model: Any,
+    data: Any = None,
+    *,
+    estimate: Sequence[str],
+    tolerance: float = 1e-5,
+    **options: Any,
+) -> MarginalMaximum:
+    """Maximise over the parameters in `estimate`, with all others integrated out.
+
+    The density must keep every term that involves them. It ends when a step gains less than
+    `tolerance` in expected log-density. `options` go to each run, which is inline unless they say.
+    """
+    program = load_model(model, data).program
+    layout, names = program.layout, [estimate] if isinstance(estimate, str) else list(estimate)
+    for name in names:
+        if name not in layout.continuous or layout.slots[name].variable.count:
+            raise InputError(
+                f"{name!r} is no continuous parameter of fixed shape. {suggestion(name, layout.continuous)}"
+            )
+    if not program.stated or not 0 < len(names) < len(layout.slots):
+        raise InputError(
+            "Monte Carlo EM needs a model file or a Model, with parameters to estimate and others to sample."
+        )
+    chosen = options_from({"inline": True, "seed": secrets.randbelow(10**9), **options})
+    starts, _ = find_starts(program, chosen.seed or 0, 1)
+    compile_agreeing(program, starts)
+    steps, ess = _Steps(program, names, starts[0]), chosen.ess
+    path = [steps.named(free := starts[0][steps.coordinates])]
+    for number in range(MOST_STEPS):
+        seed = int(generator_for(chosen.seed or 0, number).integers(2**62))
+        draws = steps.sample(
+            free, {**chosen.only(options.keys() | {"inline"}), "ess": ess, "seed": seed}
+        )
+        better, gain, error = steps.maximise(free, draws)
+        free = better
+        path.append(steps.named(free))
+        if gain + CONFIDENCE * error < tolerance:
+            return MarginalMaximum(path[-1], path, ess)
+        if gain < CONFIDENCE * error:
+            ess *= GROWTH
+    raise RunError(f"Monte Carlo EM had not settled after {MOST_STEPS} steps, at {path[-1]}.")
+
+
+class _Steps:
+    def __init__(self, program: Program, names: list[str], position: Vector) -> None:
+        self.program, self.names, self.position = program, names, position.copy()
+        self.density = Density(program, generator_for(0))
+        self.coordinates, stated = program.layout.coordinates(names), program.stated
+        assert stated
+        declared = program.layout.declared
+
+        def leaves_them(item: Any) -> bool:
+            moves = item.moves if isinstance(item, RandomScan) else [item]
+            return not any(name in move.updates for move in moves for name in names)
+
+        self.inner = dataclasses.replace(
+            stated,
+            parameters={name: kind for name, kind in declared.items() if name not in names},
+            moves=list(filter(leaves_them, stated.moves)),
+            **dict.fromkeys(("gradient", "initial", "derived", "prepare")),
+        )
+
+    def _values(self, free: Vector) -> Vector:
+        self.position[self.coordinates] = free
+        return self.density.values_of(self.position)
+
+    def named(self, free: Vector) -> dict[str, Any]:
+        named = self.program.layout.named(self._values(free))
+        return {name: named[name] for name in self.names}
+
+    def sample(self, free: Vector, options: dict[str, Any]) -> Array:
+        """Chain by draw by value."""
+        data, slots = self.program.data, self.program.layout.slots
+        given = {**data.used, **data.prepared, **self.named(free)}
+        with tempfile.TemporaryDirectory() as folder:
+            status = launch.start(self.inner, given, folder, options_from(options), lambda _: None)
+            if status.status != "converged":
+                raise RunError(
+                    f"The run at {self.named(free)} did not converge. {' '.join(status.reasons)}"
+                )
+            sample = open_sample(Run(folder))
+            draws = np.zeros((sample.chains, sample.draws, self.program.layout.size))
+            for variable in sample.posterior:
+                draws[..., slots[variable.name].values] = np.moveaxis(
+                    sample.read(sample.columns(variable.name)), 0, 2
+                )
+        return draws
+
+    def maximise(self, free: Vector, draws: Array) -> tuple[Vector, float, float]:
+        """The new estimate, its gain in expected log-density, and that gain's error."""
+        rows, slots = draws.reshape(-1, draws.shape[2]), self.program.layout.slots
+        roles = self.program.functions.keys() & {"log_density", "log_prior", "log_likelihood"}
+
+        def heights(trial: Vector) -> Vector:
+            values = self._values(trial)
+            for name in self.names:
+                rows[:, slots[name].values] = values[slots[name].values]
+            return np.asarray(sum(self.density.each(role, rows, 1)[:, 0] for role in sorted(roles)))
+
+        def loss(trial: Vector) -> float:
+            return float(np.nan_to_num(-(heights(trial) - before).mean(), nan=1e100, posinf=1e100))
+
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            before = heights(free)
+            better = minimize(loss, free, method="BFGS", options={"gtol": 1e-5}).x
+            gains = (heights(better) - before).reshape(1, *draws.shape[:2])
+        return better, float(gains.mean()), float(mixing.standard_error(gains)[0])

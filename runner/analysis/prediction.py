@@ -1,0 +1,155 @@
+"""Posterior predictive draws and pointwise likelihoods, added to a run's trace."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from runner.analysis.new_data import replaced_data
+from runner.columns import BLOCK_VALUES, Sample
+from runner.coordinator.continuity import check_continuity
+from runner.inputs.recipe import Loaded, load_model, load_stored
+from runner.store.bucket import Location
+from runner.store.reader import open_sample
+from runner.store.run import Run
+from runner.store.stage import Stage
+from runner.store.table import Field, Table
+from samplers import mixing, predictive
+from samplers.errors import InputError
+from samplers.phase import generator_for
+from samplers.predictive import PerDraw
+from samplers.preflight import find_starts
+from samplers.variable import Variable
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+STREAM = 2**32  # a spawn key that no chain has
+
+
+def predict(
+    path: Location,
+    data: Any = None,
+    *,
+    model: Any = None,
+    log_likelihood: bool = False,
+    seed: int | None = None,
+) -> "DataTree":
+    """Add predictions to a run, on its own data or on new, and return the run."""
+    from runner.api import load
+
+    add_predictions(Run(path), data, model, log_likelihood, seed)
+    return load(path)
+
+
+def add_predictions(
+    run: Run, data: Any, model: Any, log_likelihood: bool, seed: int | None
+) -> list[str]:
+    """Returns the groups that it wrote."""
+    sample, epoch = open_sample(run), run.latest_epoch()
+    run.borrow()
+    loaded, edited = load_stored(run, epoch.inputs, model)
+    if seed is not None and seed < 0:
+        raise InputError("The seed cannot be negative.")
+    seed = (epoch.options.seed or 0) if seed is None else seed
+    find_starts(loaded.program, epoch.options.seed or 0, 1)
+    check_continuity(run, loaded.program, edited)
+    jobs = _jobs(loaded, data, log_likelihood)
+    rng, stage = generator_for(seed, STREAM), Stage(run)
+    shapes = {group: _variables(job(sample.rows(0, 1)[:1, 0], rng)) for group, job in jobs.items()}
+    if log_likelihood and not any(variable.shape for variable in shapes["log_likelihood"]):
+        raise InputError(
+            "`log_likelihood` returns its sum. For LOO, return one term an observation."
+        )
+    for group in [
+        *jobs,
+        *["predictive_density", "predictions_log_likelihood"] * (data is not None),
+    ]:
+        stage.remove(group)
+    stage.publish()  # so that no reader takes the new chunks for the old
+    for group, job in jobs.items():
+        variables = [_labelled(variable, loaded, data is None) for variable in shapes[group]]
+        table = _filled(
+            Table(stage, [Field(group, v) for v in variables], sample.chains), sample, job, rng
+        )
+        if group == "predictions_log_likelihood":
+            stage.publish()
+            _add_density(stage, Sample(table.chains, table.draws, variables, [], table.read))
+    stage.publish()
+    return list(jobs)
+
+
+def _jobs(loaded: Loaded, data: Any, log_likelihood: bool) -> dict[str, PerDraw]:
+    fitted = program = loaded.program
+    new = None if data is None else replaced_data(fitted, data) if fitted.data.used else data
+    tools: Any = predictive
+    if fitted.original is not None:
+        from samplers.frontends import pymc_predictive as tools
+
+        if new is not None and fitted.data.used:
+            program = load_model(loaded.model, new).program
+    wanted: dict[str, Callable[[], PerDraw | None]] = {}
+    if new is None:
+        wanted["posterior_predictive"] = lambda: tools.simulator(fitted, fitted, None)
+    else:
+        wanted["predictions"] = lambda: tools.simulator(fitted, program, new)
+        wanted["predictions_log_likelihood"] = lambda: tools.likelihood(fitted, program, new)
+    if log_likelihood:
+        wanted["log_likelihood"] = lambda: tools.likelihood(fitted, fitted, None)
+    jobs = {group: job for group, make in wanted.items() if (job := make())}
+    if not jobs or (log_likelihood and "log_likelihood" not in jobs):
+        raise InputError(
+            "The model needs `predict` to simulate observations, and `log_likelihood` for their "
+            "density (on new data, with every column that it takes)."
+        )
+    return jobs
+
+
+def _variables(example: Mapping[str, Any]) -> list[Variable]:
+    return [Variable(n, v.shape[1:], integer=v.dtype.kind in "iub") for n, v in example.items()]
+
+
+def _labelled(variable: Variable, loaded: Loaded, is_fitted: bool) -> Variable:
+    """With the dimensions of the observed data of that name, so that ArviZ pairs them."""
+    observed, dims = loaded.program.observed.get(variable.name, (None, ()))
+    if not is_fitted or np.shape(observed) != variable.shape:
+        return variable
+    coords = {dim: labels for dim, labels in loaded.program.coords.items() if dim in dims}
+    return Variable(variable.name, variable.shape, dims, coords, variable.integer)
+
+
+def _filled(table: Table, sample: Sample, job: PerDraw, rng: np.random.Generator) -> Table:
+    step = max(BLOCK_VALUES // (sample.chains * (table.width + sample.posterior_width)), 1)
+    for start in range(0, sample.draws, step):
+        rows = sample.rows(start, min(start + step, sample.draws))
+        results = job(rows.reshape(-1, rows.shape[2]), rng)
+        for variable in (field.variable for field in table.fields):
+            result = results.get(variable.name, np.zeros(0))
+            if result.shape[1:] != variable.shape or (variable.integer and np.any(result % 1 != 0)):
+                raise InputError(
+                    f"{variable.name!r} must keep its shape and type from draw to draw."
+                )
+        table.append(
+            np.dstack([results[f.variable.name].reshape(*rows.shape[:2], -1) for f in table.fields])
+        )
+        table.write()
+        table.stage.flush()
+        table.settle()
+    return table
+
+
+@np.errstate(all="ignore")
+def _add_density(stage: Stage, terms: Sample) -> None:
+    """Each new observation's likelihood, averaged over the draws."""
+    for variable in terms.posterior:
+        logs, errors = [], []
+        for block in terms.blocks(terms.columns(variable.name)):
+            logs.append(logsumexp(block, axis=(1, 2)) - np.log(block[0].size))
+            errors.append(mixing.standard_error(np.exp(block - logs[-1][:, None, None])))
+        for suffix, parts in (("", logs), ("_mcse", errors)):
+            values = np.concatenate(parts).reshape(variable.shape)
+            stage.constant(
+                f"predictive_density/{variable.name}{suffix}", values, variable.dimensions
+            )
+    stage.group("predictive_density", scale="log")

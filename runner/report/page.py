@@ -1,0 +1,220 @@
+"""Gathering what the page shows, and writing it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from runner import display
+from runner.analysis.summary import COLUMNS, Summary, cells_of, summarise
+from runner.columns import Sample
+from runner.report import plots
+from runner.report.classifier import r_star
+from runner.store.bucket import Location, StoreError
+from runner.store.reader import open_sample, read_group
+from runner.store.run import Run
+from runner.store.status import Status
+from runner.study import running, table
+from samplers.errors import InputError
+from samplers.mixing import FEWEST_DRAWS
+
+MOST_ROWS = 100
+PLOTTED = 6
+
+
+def write_report(path: Location, out: str | os.PathLike[str] | None = None) -> str:
+    """For a run, finished or live, or a study. Returns where the page is."""
+    run = Run(path)
+    with plots.style():
+        facts = _of_study(run) if run.bucket.get("study.json") else _of_run(run)
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    page = pages.get_template("page.html").render(facts).encode()
+    if out is None:
+        run.bucket.put("report.html", page)
+        return f"{run.url}/report.html"
+    if Path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out} must end in .html.")
+    try:
+        Path(out).write_bytes(page)
+    except OSError as error:
+        raise StoreError(f"Cannot write {out}: {error.strerror}.") from None
+    return os.fspath(out)
+
+
+def _section(title: str, text: str, **content: Any) -> dict[str, Any]:
+    return {"title": title, "text": text, **content}
+
+
+def _of_study(run: Run) -> dict[str, Any]:
+    results = running.read_results(run.bucket)
+    states = [row["status"] for row in results.rows]
+    counts = ", ".join(f"{states.count(s)} {s.replace('_', ' ')}" for s in dict.fromkeys(states))
+    header, rows = table.across_seeds(results)
+    return {
+        "title": results.name,
+        "state": "failed" if "failed" in states else "running",
+        "headline": f"{len(states)} cells",
+        "lines": [f"{counts}."],
+        "reasons": list(
+            dict.fromkeys(r["reasons"] for r in results.rows if r["status"] == "failed")
+        ),
+        "sections": [
+            _section(
+                "Across seeds",
+                "Mean ± sd. The error is that of the means given as truth.",
+                header=header,
+                rows=rows,
+            ),
+            _section(
+                "By setting",
+                "One dot a seed, hollow where the run did not converge; the line joins the means.",
+                image=plots.study(results),
+            ),
+        ],
+    }
+
+
+def _of_run(run: Run) -> dict[str, Any]:
+    status, manifest = run.status(), run.manifest()
+    lines = display.outcome(status).plain.split("\n- ")[0].split("\n")
+    try:
+        sample = open_sample(run)
+    except InputError:
+        sample = None
+    has_draws = sample and sample.draws >= FEWEST_DRAWS
+    return {
+        "title": manifest.model,
+        "state": status.status,
+        "headline": display.HEADLINES[status.status][0],
+        "lines": [lines[0].partition(": ")[2], *lines[1:]],
+        "reasons": [*status.reasons, *status.delays()],
+        "sections": _sections(run, sample, status) if sample and has_draws else [],
+        "notes": [f"Seed {status.seed}, begun {manifest.created}.", *status.notes],
+    }
+
+
+def _worst_first(summary: Summary, target: dict[str, Any]) -> list[str]:
+    def shortfall(name: str) -> float:
+        row = summary.variables[name]
+        ess = min(row["ess_bulk"], row["ess_tail"])
+        worst = np.max([(row["rhat"] - 1) / (target["rhat"] - 1), target["ess"] / ess])
+        return -1.0 if row["constant"] else float(np.nan_to_num(worst, nan=np.inf))
+
+    return sorted(summary.variables, key=shortfall, reverse=True)
+
+
+def _sections(run: Run, sample: Sample, status: Status) -> list[dict[str, Any]]:
+    summary, target = summarise(sample, run.manifest().first.options.groups), status.target
+    worst = _worst_first(summary, target)
+    columns = {sample.label(column): column for column in range(sample.posterior_width)}
+    varying = [name for name in worst if np.isfinite(summary.variables[name]["rhat"])]
+    shown = worst[:MOST_ROWS] if len(worst) > MOST_ROWS else list(summary.variables)
+    cut = f"The worst {MOST_ROWS} of {len(worst):,} scalars. " if len(worst) > MOST_ROWS else ""
+    short = {
+        name
+        for name, row in summary.variables.items()
+        if not row["constant"]
+        and not (
+            row["rhat"] < target["rhat"] and min(row["ess_bulk"], row["ess_tail"]) >= target["ess"]
+        )
+    }
+    sections = [
+        _section(
+            "Summary",
+            f"{cut}mcse is the Monte Carlo error of the mean. Rows short of the target are marked.",
+            header=["", *COLUMNS],
+            rows=[[name, *cells_of(summary.variables[name])] for name in shown],
+            marked=short,
+        )
+    ]
+    for name, models in summary.models.items():
+        rows = [
+            [m.value, f"{m.probability:.4f}", f"{m.mcse:.4f}", f"{m.bayes_factor:.3g}"]
+            for m in models
+        ]
+        text = f"Bayes factors are against the most probable {name}, and take its prior as uniform."
+        sections.append(
+            _section(
+                "Model probabilities",
+                text,
+                header=[name, "probability", "mcse", "Bayes factor"],
+                rows=rows,
+            )
+        )
+    if history := read_group(run, "diagnostics"):
+        text = "The worst scalar at each check, with the targets dashed."
+        sections.append(_section("R-hat and ESS", text, image=plots.history(history, target)))
+    if varying:
+        chosen = {name: columns[name] for name in varying[:PLOTTED]}
+        sections += _draw_sections(run, sample, chosen, len(varying))
+        if sample.chains > 1 and sample.draws >= 50:
+            score, error = r_star(sample, np.sort([columns[name] for name in varying[:40]]))
+            text = (
+                f"R* is {score:.2f} ± {error:.2f}: how much better than chance a classifier tells which chain a "
+                "held-out draw came from (Lambert and Vehtari 2022). Near 1, it cannot."
+            )
+            sections.append(_section("Can the chains be told apart?", text))
+    return [*sections, *_sampler_sections(sample, summary)]
+
+
+def _draw_sections(
+    run: Run, sample: Sample, chosen: dict[str, int], total: int
+) -> list[dict[str, Any]]:
+    kept = plots.Excerpt.of(sample, chosen)
+    try:
+        warmup = plots.Excerpt.of(open_sample(run, "warmup_"), chosen)
+    except InputError:
+        warmup = None
+    which = f"The {len(chosen)} worst of {total:,} scalars. " if total > len(chosen) else ""
+    first = read_group(run, "starts")["values"]
+    starts = {name: first[:, column] for name, column in chosen.items()}
+    sections = [
+        _section(
+            "Traces",
+            f"{which}Warm-up is shaded, and a dot marks where each chain began it. The two panels have their own scales.",
+            image=plots.traces(kept, warmup, starts),
+        ),
+        _section(
+            "Ranks",
+            "Each chain's rank ECDF less the uniform one. Chains that agree stay near zero.",
+            image=plots.ranks(kept),
+        ),
+        _section(
+            "Autocorrelation",
+            "By chain, against the lag in kept draws.",
+            image=plots.autocorrelation(kept),
+        ),
+        _section("Marginals", "One line a chain.", image=plots.marginals(kept)),
+    ]
+    if len(chosen) > 1:
+        text = (
+            "Red marks a draw whose step diverged."
+            if kept.diverging.any()
+            else "No step diverged." * kept.has_gradient
+        )
+        sections.append(_section("Pairs", text, image=plots.pairs(kept)))
+    return sections
+
+
+def _sampler_sections(sample: Sample, summary: Summary) -> list[dict[str, Any]]:
+    by_chain = enumerate(zip(*summary.acceptance_by_move.values(), strict=True))
+    rows = [
+        [number, *(display.figure(rate, ".3f") for rate in rates)] for number, rates in by_chain
+    ]
+    header = ["chain", *summary.acceptance_by_move]
+    sections = [
+        _section(
+            "Acceptance",
+            "The mean probability of acceptance.",
+            header=header,
+            rows=rows[:MOST_ROWS],
+        )
+    ]
+    for tilt in (variable for variable in sample.statistics if variable.name == "tilt"):
+        trips = ", ".join(f"{n:.0f}" for n in sample.statistic("round_trips")[0].sum(axis=1)[:16])
+        text = f"Round trips by chain: {trips}. A tuned ladder has about one swap rate throughout."
+        image = plots.ladder(np.array(tilt.coords["power"]), sample.statistic("tilt"))
+        sections.append(_section("Tempering", text, image=image))
+    return sections

@@ -1,0 +1,1 @@
+"""A grid of ordinary runs, scheduled together and tabulated."""

@@ -1,0 +1,91 @@
+"""The highest point of a density, by simulated annealing and a local polish.
+
+The chain samples the density to the power 1 / T on the natural scale, so no Jacobian enters the
+result. Gibbs conditionals know no temperature, and our own moves stand in for them.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.arrays import Vector
+from samplers.density import Density
+from samplers.errors import RunError
+from samplers.kernels.target import INFINITE
+from samplers.phase import generator_for
+from samplers.program import Program
+from samplers.stages import Walker
+from samplers.starts import draw_start
+from samplers.tuning.climb import Climber
+
+COLDEST = 0.02
+POLISHES = 12
+FAR = 20.0  # the logarithm of a distance to a bound, or of a size
+
+COOLING: dict[str, Callable[[float, int], Vector]] = {
+    "geometric": lambda hottest, steps: np.geomspace(hottest, COLDEST, steps),
+    "linear": lambda hottest, steps: np.linspace(hottest, COLDEST, steps),
+    "logarithmic": lambda hottest, steps: hottest / np.log2(np.arange(steps) + 2),
+}
+
+
+class Summit(NamedTuple):
+    values: Vector
+    log_density: float
+    unbounded: bool
+    evaluations: int
+
+
+@np.errstate(all="ignore")
+def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Summit:
+    rng = generator_for(seed, number)
+    density = Density(program, rng)
+    target, walker = density.target, Walker(density, program.schedule.hot_stages)
+    try:
+        position = draw_start(density, rng, wide=number % 4 == 3)
+        best = -np.inf, position
+        for temperature in temperatures:
+            target.prior_weight = target.likelihood_weight = 1 / temperature
+            position = walker.walk()
+            height = target.current.log_prior + target.current.log_likelihood
+            best = max(best, (height, position), key=lambda pair: pair[0])
+        target.prior_weight = target.likelihood_weight = 1.0
+        position, height, unbounded = _polished(density, best[1])
+    except RunError:
+        if target.fault != INFINITE:
+            raise
+        return Summit(density.frame.values.copy(), np.inf, True, walker.evaluations)
+    evaluations = walker.evaluations + target.evaluations
+    return Summit(density.values_of(position), height, unbounded, evaluations)
+
+
+def _polished(density: Density, position: Vector) -> tuple[Vector, float, bool]:
+    layout = density.program.layout
+    climber = Climber(density, layout.in_use(position, layout.continuous), natural=True)
+    height, factor, is_top = -np.inf, None, True
+    for _ in range(POLISHES):
+        position = climber.best_integers(position)
+        if climber.moving.size:
+            peak = climber.climb(position, flat=1e-13, factor=factor)[0]
+            position, is_top = peak.position, peak.is_top
+            factor = peak.factor if is_top and np.isfinite(peak.factor).all() else None
+        previous, height = height, climber.height(position)
+        if height < previous + 1e-11:
+            break
+    sizes = np.log1p(np.abs(position))
+    sizes[layout.curved] = np.abs(position[layout.curved])
+    # A finite top on a bound is flat in these coordinates; a density without one is still rising.
+    far = climber.moving[sizes[climber.moving] > FAR]
+    return position, height, bool(far.size) and (not is_top or _still_rises(climber, position, far))
+
+
+def _still_rises(climber: Climber, position: Vector, far: Vector) -> bool:
+    """Whether it climbs up to the last point that floating-point numbers can hold."""
+    height = climber.height(position)
+    for at in far:
+        step = 0.1 * position[at] * (np.arange(position.size) == at)
+        inward, outward = climber.height(position - step), climber.height(position + step)
+        if inward < height - 0.1 and (outward > height or outward == -np.inf):
+            return True
+    return False

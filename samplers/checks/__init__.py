@@ -1,0 +1,70 @@
+"""Checks of a model for the errors that no diagnostic shows: a wrong move mixes just as well."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from samplers.arrays import Matrix, Vector
+from samplers.checks import balance, derivatives, proposals
+from samplers.checks.outcome import Outcome
+from samplers.density import Density
+from samplers.errors import InputError, RunError
+from samplers.moves import BirthDeath, Gibbs, Jump, Metropolis, SplitMerge
+from samplers.phase import generator_for
+from samplers.preflight import compile_agreeing, find_starts
+from samplers.program import Program
+from samplers.schedule import default_stages
+from samplers.stages import Walker
+
+SETTLING = 100  # sweeps from a start to a typical point
+
+
+def _direct_checks(density: Density, points: list[Vector]) -> Iterator[Outcome]:
+    """Those that need no chain."""
+    program = density.program
+    if program.has_gradient and program.stated and program.stated.gradient:
+        yield derivatives.check_gradient(density, points)
+    for planned in program.schedule.moves:
+        if isinstance(planned.move, SplitMerge):
+            yield from derivatives.check_split(density, planned, points)
+        if isinstance(planned.move, BirthDeath | SplitMerge):
+            yield proposals.check_log_q(density, planned, points[-1])
+
+
+@np.errstate(all="ignore")
+def check_cheaply(program: Program, starts: Matrix) -> int:
+    """Refuse a model that fails a direct check. Returns the evaluations spent."""
+    density = Density(program, generator_for(0))
+    try:
+        failed = [
+            each for each in _direct_checks(density, list(starts[:2])) if each.passed is False
+        ]
+    except RunError as error:
+        raise InputError(str(error)) from None
+    if failed:
+        raise InputError("\n".join(f"{each.subject}: {each.detail}" for each in failed))
+    return density.target.evaluations
+
+
+@np.errstate(all="ignore")
+def check_thoroughly(program: Program, seed: int) -> list[Outcome]:
+    starts, _ = find_starts(program, seed, 4)
+    compile_agreeing(program, starts)
+    density = Density(program, generator_for(seed, 4))
+    outcomes = [Outcome("density", True, "It is finite at the starts, and repeats itself.")]
+    own = Gibbs | Metropolis | Jump | BirthDeath | SplitMerge
+    moves = [planned for planned in program.schedule.moves if isinstance(planned.move, own)]
+    if not moves and not (program.stated and program.stated.gradient):
+        return outcomes
+    density.at(starts[2])
+    typical = Walker(density, default_stages(program.layout, list(program.layout.slots))).walk(
+        SETTLING
+    )
+    outcomes += _direct_checks(density, [*starts[:2], typical])
+    for number, planned in enumerate(moves):
+        try:
+            rng = generator_for(seed, 5, number)
+            outcomes.append(balance.check_balance(Density(program, rng), planned, typical))
+        except RunError as error:
+            outcomes.append(Outcome(planned.label, False, str(error)))
+    return outcomes

@@ -1,0 +1,72 @@
+"""A PyMC model's observed variables, simulated and scored at stored draws."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.replace import graph_replace
+
+from samplers.arrays import Array, Matrix
+from samplers.errors import InputError
+from samplers.predictive import PerDraw
+from samplers.program import Program
+from samplers.variable import split_row
+
+
+def simulator(fitted: Program, program: Program, new: Mapping[str, Any] | None) -> PerDraw | None:
+    model = _on(program, fitted, new)
+    return _per_draw(fitted, model, model.observed_RVs) if model.observed_RVs else None
+
+
+def likelihood(fitted: Program, program: Program, new: Mapping[str, Any] | None) -> PerDraw | None:
+    model = _on(program, fitted, new)
+    if new is not None and program is fitted:
+        observed = (model.rvs_to_values[rv] for rv in model.observed_RVs)
+        if not all(getattr(value, "name", None) in new for value in observed):
+            return None  # only the predictors were given
+    terms = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in model.observed_RVs]
+    return _per_draw(fitted, model, terms, scoring=True) if terms else None
+
+
+def _on(program: Program, fitted: Program, new: Mapping[str, Any] | None) -> Any:
+    """A model that no function builds takes new data through its pm.Data."""
+    if new is None or program is not fitted:
+        return program.original
+    model = program.original.copy()
+    if not isinstance(new, Mapping) or not set(new) <= {data.name for data in model.data_vars}:
+        raise InputError("New data for a PyMC model object are a dict of values for its pm.Data.")
+    for name, value in new.items():
+        dims = [dim for dim in model.named_vars_to_dims.get(name) or () if model.coords.get(dim)]
+        resized = {
+            d: range(n)
+            for d, n in zip(dims, np.shape(value), strict=False)
+            if n != len(model.coords[d])
+        }
+        model.set_data(name, value, coords=resized)
+    return model
+
+
+def _per_draw(fitted: Program, model: Any, outputs: list[Any], *, scoring: bool = False) -> PerDraw:
+    inputs = {rv: rv.type(rv.name) for rv in model.free_RVs}
+    fixed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} if scoring else {}
+    outputs = graph_replace(outputs, inputs | fixed, strict=False)
+    function = pm.compile(list(inputs.values()), outputs, on_unused_input="ignore")
+    generators = pm.pytensorf.find_rng_nodes([shared.variable for shared in function.maker.inputs])
+
+    def over(rows: Matrix, rng: np.random.Generator) -> dict[str, Array]:
+        pm.pytensorf.reseed_rngs(generators, int(rng.integers(2**62)))
+        named = split_row(fitted.variables, rows)
+        try:
+            arguments = zip(*(named[rv.name].astype(rv.dtype) for rv in inputs), strict=True)
+            results = zip(*(function(*draw) for draw in arguments), strict=True)
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"On these data the model's variables don't fit the draws: {cause}"
+            ) from None
+        return {
+            rv.name: np.array(each) for rv, each in zip(model.observed_RVs, results, strict=True)
+        }
+
+    return over
