@@ -106,7 +106,8 @@ def _worst_first(summary: Summary, target: dict[str, Any]) -> list[str]:
 
 
 def _sections(run: Run, sample: Sample, status: Status) -> list[dict[str, Any]]:
-    summary, target = summarise(sample, run.manifest().first.options.groups), status.target
+    groups, target = run.manifest().first.options.groups, status.target
+    summary = summarise(sample, groups)
     worst = _worst_first(summary, target)
     columns = {sample.label(column): column for column in range(sample.posterior_width)}
     varying = [name for name in worst if np.isfinite(summary.variables[name]["rhat"])]
@@ -143,11 +144,12 @@ def _sections(run: Run, sample: Sample, status: Status) -> list[dict[str, Any]]:
                 rows=rows,
             )
         )
-    if history := read_group(run, "diagnostics"):
-        text = "The worst scalar at each check, with the targets dashed."
-        sections.append(_section("R-hat and ESS", text, image=plots.history(history, target)))
     if varying:
         chosen = {name: columns[name] for name in varying[:PLOTTED]}
+        image = plots.history(sample, chosen, target, groups)
+        sections.append(
+            _section("R-hat and ESS", "As the draws came in, with the targets dashed.", image=image)
+        )
         sections += _draw_sections(run, sample, chosen, len(varying))
         if sample.chains > 1 and sample.draws >= 50:
             score, error = r_star(sample, np.sort([columns[name] for name in varying[:40]]))
@@ -178,7 +180,7 @@ def _draw_sections(
         ),
         _section(
             "Ranks",
-            "Each chain's rank ECDF less the uniform one. Chains that agree stay near zero.",
+            "Each chain's rank ECDF less the uniform one, on draws thinned toward independence. These are the worst scalars, so a small p among many means little.",
             image=plots.ranks(kept),
         ),
         _section(

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from runner.columns import Sample
 from runner.study.table import SUMMARISED, Results
+from samplers import mixing
 from samplers.arrays import Array
 from samplers.tuning.ladder import rejection_rates
 
@@ -74,17 +75,24 @@ def _plain_log(axis: Any) -> None:
     axis.set_minor_formatter(matplotlib.ticker.NullFormatter())
 
 
-def history(checks: dict[str, Array], target: dict[str, Any]) -> str:
-    figure, ((left, right),) = _axes(1, 2, 2.6)
-    own = {name: values[checks["phase"] == checks["phase"][-1]] for name, values in checks.items()}
-    left.plot(own["draws"], np.minimum(own["rhat"], 10), "o-", color="0.2")
-    left.axhline(target["rhat"], color="C3", linestyle="--")
-    for kind, marker in (("bulk", "o-"), ("tail", "s-")):
-        right.plot(own["draws"], own[f"ess_{kind}"], marker, label=kind)
-    right.axhline(target["ess"], color="C3", linestyle="--")
-    right.legend(frameon=False)
-    left.set(xlabel="draws a chain", ylabel="R-hat", xlim=(0, None))
-    right.set(xlabel="draws a chain", ylabel="ESS", xlim=(0, None), ylim=(0, None))
+def history(
+    sample: Sample, columns: dict[str, int], target: dict[str, Any], groups: int | None
+) -> str:
+    figure, (axes,) = _axes(1, 3, 2.8)
+    counts = np.unique(np.linspace(0, sample.draws, 11).astype(int).clip(mixing.FEWEST_DRAWS)[1:])
+    for number, (name, column) in enumerate(columns.items()):
+        draws = sample.read(np.array([column]))
+        curves = np.hstack([mixing.measure(draws[..., :count], groups) for count in counts])
+        for axis, curve in zip(axes, curves, strict=True):
+            axis.plot(counts, curve, ".-", color=f"C{number + 4}", label=name)
+    for axis, label, goal in zip(
+        axes, ("R-hat", "bulk ESS", "tail ESS"), ("rhat", "ess", "ess"), strict=True
+    ):
+        axis.axhline(target[goal], color="k", linestyle="--", linewidth=1)
+        axis.set(xlabel="draws a chain", ylabel=label, xlim=(0, None))
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False
+    )
     return _image(figure)
 
 
@@ -147,17 +155,22 @@ def _by_arviz(
 
 
 def ranks(kept: Excerpt) -> str:
-    """A single chain is compared with itself, in quarters."""
-    rng = np.random.default_rng(0)  # ties among whole numbers would pass for a difference
-    untied = {n: d + rng.random(d.shape) * (d.dtype.kind == "i") for n, d in kept.spaced.items()}
-    parts = {
-        n: d[0, : d.size // 4 * 4].reshape(4, -1) if len(d) == 1 else d for n, d in untied.items()
-    }
-    return _by_arviz("plot_rank", parts)
+    """ArviZ's test is for independent draws. A single chain is compared with itself, in quarters."""
+    rng, parts = np.random.default_rng(0), {}
+    for name, draws in kept.spaced.items():
+        untied = draws + rng.random(draws.shape) * (draws.dtype.kind == "i")
+        parts[name] = mixing.halves(mixing.halves(untied[None]))[0] if len(draws) == 1 else untied
+    stack = np.array(list(parts.values()))
+    time = stack[0].size / np.nanmin([*np.ravel(mixing.measure(stack)[1:]), stack[0].size])
+    stride = max(min(int(2 * time), stack.shape[2] // 20), 1)
+    return _by_arviz("plot_rank", {name: draws[:, ::stride] for name, draws in parts.items()})
 
 
 def autocorrelation(kept: Excerpt) -> str:
-    return _by_arviz("plot_autocorr", kept.latest, max_lag=min(40, kept.diverging.shape[1] // 2))
+    lags = min(40, kept.diverging.shape[1] // 2)
+    return _by_arviz(
+        "plot_autocorr", kept.latest, max_lag=lags, visuals={"credible_interval": False}
+    )
 
 
 def marginals(kept: Excerpt) -> str:

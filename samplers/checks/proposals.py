@@ -19,7 +19,8 @@ def check_log_q(density: Density, planned: Planned, position: Vector) -> Outcome
     label, values, rng = planned.label, density.values_of(position), density.frame.rng
     given = []
     if isinstance(planned.move, SplitMerge):
-        if not (given := list(components_at(density, planned, values)[:1])):
+        given = list(components_at(density, planned, values)[:1])
+        if not given:
             return Outcome(
                 label, None, "`log_q` was not compared with `draw`: no component to split."
             )

@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import sys
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -58,6 +59,10 @@ def main():
             outcomes = list(processes.map(attempt, [name] * len(seeds), seeds))
             own = [outcome.coverage for outcome in outcomes if outcome.converged]
             coverages += own
+            print(
+                f"{name}: {len(own)} converged, {sum(o.wrong for o in outcomes)} wrong",
+                file=sys.stderr,
+            )
             rows.append(
                 [
                     name + " *" * TARGETS[name].well_behaved,
