@@ -68,15 +68,22 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _start(ray: Any, cpus: float, resources: dict[str, float]) -> None:
+@contextlib.contextmanager
+def private() -> Iterator[None]:
+    """A node that is started inside is bound to loopback and has no API server."""
     from ray._private import node, ray_constants
 
-    temporary = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
     with contextlib.ExitStack() as patches:
         # Each raises if a later Ray lacks the name, which is better than opening up silently.
         patches.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         for method in UNNEEDED:
             patches.enter_context(mock.patch.object(node.Node, method, lambda *_, **__: None))
+        yield
+
+
+def _start(ray: Any, cpus: float, resources: dict[str, float]) -> None:
+    temporary = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
+    with private():
         ray.init(
             address="local",
             num_cpus=math.ceil(cpus),

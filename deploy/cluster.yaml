@@ -1,0 +1,34 @@
+# For `ray up`. Set the image and the region, and give the nodes' role access to your bucket.
+# Ray's token must be in ~/.ray/auth_token first: `ray get-auth-token --generate` makes one.
+cluster_name: mcmc
+max_workers: 4
+
+provider:
+  type: aws
+  region: us-east-1
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  image: registry.example.com/mcmc-runner:latest
+  container_name: mcmc
+  run_options: ["--env RAY_AUTH_MODE=token"]
+
+file_mounts:
+  ~/.ray/auth_token: ~/.ray/auth_token
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0} # the head only coordinates
+    node_config:
+      InstanceType: m6i.xlarge
+  chains:
+    min_workers: 0
+    max_workers: 4
+    resources: {}
+    node_config:
+      InstanceType: c6i.2xlarge
+      InstanceMarketOptions:
+        MarketType: spot # a lost node costs one checkpoint's work

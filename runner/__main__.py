@@ -1,0 +1,5 @@
+"""`python -m runner` is `mcmc`."""
+
+from runner.cli import main
+
+main()

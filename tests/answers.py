@@ -1,0 +1,20 @@
+"""Small published data, and a comparison at the Monte Carlo error."""
+
+import numpy as np
+
+from samplers import mixing
+
+# Gaver and O'Muircheartaigh (1987)
+PUMPS = {
+    "failures": np.array([5, 1, 5, 14, 3, 19, 1, 1, 4, 22]),
+    "time": np.array([94.32, 15.72, 62.88, 125.76, 5.24, 31.44, 1.048, 1.048, 2.096, 10.48]),
+}
+STANDARD_ERRORS = 4.5
+
+
+def assert_mean(draws, truth):
+    """`draws` is chain by draw by anything."""
+    draws = np.asarray(draws, dtype=float)
+    columns = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
+    errors = (columns.mean(axis=(1, 2)) - np.ravel(truth)) / mixing.standard_error(columns)
+    assert np.all(np.abs(errors) < STANDARD_ERRORS), errors

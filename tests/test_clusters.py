@@ -1,0 +1,202 @@
+"""Real Ray nodes on this machine, and what a local run may and may not touch."""
+
+import contextlib
+import ipaddress
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+import runner
+from runner.workers.chains import remote_worker
+from runner.workers.connection import LOCAL_ENVIRONMENT
+from scripts.measure.cluster import Nodes, kill
+from scripts.measure.faults import MODEL, campaign, same_run
+from scripts.measure.minio import free_port
+from tests.conftest import MCMC, Command, mcmc, wait_for, wait_for_status, write_model
+
+DEPLOY = Path(__file__).parents[1] / "deploy"
+
+
+def test_a_local_run_listens_on_loopback_and_asks_nobody():
+    requests = []
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+
+        def record():
+            with contextlib.suppress(OSError):
+                while True:
+                    with proxy.accept()[0] as connection:
+                        requests.append(connection.recv(200))
+
+        threading.Thread(target=record, daemon=True).start()
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        plain = {name: value for name, value in os.environ.items() if name not in LOCAL_ENVIRONMENT}
+        plain |= {
+            "http_proxy": url,
+            "https_proxy": url,
+            "no_proxy": "127.0.0.1,localhost,::1",
+            "PACED_SECONDS": "0.003",
+        }
+        process = Command("run", MODEL, "--out", "run", "--max-time", 15, env=plain)
+        wait_for_status("run", lambda status: status.evaluations > 100)
+        family = [own := psutil.Process(process.pid), *own.children(recursive=True)]
+        sockets = [each for member in family for each in member.net_connections()]
+        process.terminate()
+        process.finish()
+    addresses = {
+        ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
+        for s in sockets
+        for end in (s.laddr, s.raddr)
+        if end
+    }
+    assert addresses and all(address.is_loopback for address in addresses), addresses
+    assert not requests
+
+
+def test_chains_spread_over_nodes_and_use_one_that_joins(sample):
+    text = """
+        parameters = {"x": Real()}
+        def log_density(x):
+            time.sleep(0.001)
+            return -0.5 * x**2
+        def derived():
+            return {"node": os.getppid()}
+    """
+    with Nodes(workers=0, cpus=2) as nodes:
+        nodes.add(resources={"licence": 1})
+        arguments = [
+            "--address",
+            nodes.address,
+            "--resources",
+            "licence=1",
+            "--monitor",
+            "x",
+            "--ess",
+            1e6,
+        ]
+        process = Command("run", write_model(text), "--out", "run", *arguments)
+        wait_for_status("run", lambda status: status.draws)
+        nodes.add(resources={"licence": 1})
+        wait_for(lambda: len(set(runner.load("run").posterior.node.values.ravel())) == 2)
+        process.terminate()
+        assert process.finish().returncode == 143
+
+
+def test_a_node_that_does_not_see_the_run_writes_nothing():
+    assert remote_worker(1, "elsewhere", b"the manifest", None).bucket is None
+    assert not Path("elsewhere").exists()
+
+
+def test_random_kills_on_disk():
+    counts = campaign(["actor", "node", "coordinator", "actor"], seed=1, ess=600, on_minio=False)
+    assert counts.total() - counts["runs"] == 4
+
+
+def test_random_kills_on_minio(has_minio):
+    counts = campaign(["actor", "coordinator", "store"], seed=2, ess=600, on_minio=True)
+    assert counts["store"] == 1
+
+
+def test_under_ray_job_submit(sample, tmp_path):
+    ray, port = str(Path(sys.executable).with_name("ray")), free_port()
+    environment = (
+        os.environ
+        | LOCAL_ENVIRONMENT
+        | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(16).hex()}
+    )
+    # The dashboard asks who hosts it; a closed port is all that it gets.
+    environment |= {
+        "http_proxy": f"http://127.0.0.1:{free_port()}",
+        "no_proxy": "127.0.0.1,localhost",
+    }
+    ports = [
+        f"--port={free_port()}",
+        f"--dashboard-port={port}",
+        f"--dashboard-agent-listen-port={free_port()}",
+    ]
+    command = [
+        ray,
+        "start",
+        "--head",
+        "--block",
+        "--num-cpus=2",
+        "--disable-usage-stats",
+        f"--ray-client-server-port={free_port()}",
+        *ports,
+    ]
+    head = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    try:
+        os.mkdir("job")
+        Path("job/helper.py").write_text("CENTRE = 2.0")
+        write_model(
+            'import helper\nparameters = {"x": Real()}\ndef log_density(x): return -(x - helper.CENTRE)**2',
+            "job/model.py",
+        )
+        submit = [
+            ray,
+            "job",
+            "submit",
+            f"--address=http://127.0.0.1:{port}",
+            "--working-dir=job",
+            "--",
+            MCMC,
+            "run",
+            "model.py",
+            "--seed=1",
+            f"--out={tmp_path}/run",
+        ]
+
+        def submitted():
+            subprocess.run(submit, env=environment, capture_output=True, timeout=200)
+            return Path("run").exists()
+
+        wait_for(submitted)
+    finally:
+        below = psutil.Process(head.pid).children(recursive=True)
+        head.terminate()
+        head.wait()
+        for process in below:
+            kill(process)
+    assert same_run(runner.load("run"), sample("job/model.py"))
+
+
+def test_a_wrong_address_is_refused():
+    assert (
+        "Cannot join"
+        in mcmc("run", "example:mixture", "--address", "nonsense", "--out", "run", code=2).err
+    )
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("name", ["rayjob.yaml", "cluster.yaml"])
+def test_the_deployment_files_parse(name):
+    content = yaml.safe_load((DEPLOY / name).read_text())
+    if name == "cluster.yaml":
+        from ray.autoscaler._private.util import validate_config
+
+        validate_config(content)
+    assert content.get("kind") == "RayJob" or content["provider"]
+
+
+def test_the_slurm_script_checkpoints_requeues_and_goes_on(sample):
+    os.mkdir("bin")
+    Path("bin/scontrol").write_text('#!/bin/sh\necho "$@" > requeued\n')
+    Path("bin/scontrol").chmod(0o755)
+    shutil.copy(MODEL, "model.py")
+    path = os.pathsep.join([os.path.abspath("bin"), str(Path(MCMC).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "SLURM_JOB_ID": "7"}
+    script = ["bash", DEPLOY / "slurm.sh", "run", "model.py", "--seed", "1"]
+    job = subprocess.Popen(script, env=environment | {"PACED_SECONDS": "0.01"})
+    wait_for_status("run", lambda status: status.evaluations > 100)
+    job.send_signal(signal.SIGUSR1)
+    assert job.wait(60) == 0 and Path("requeued").read_text() == "requeue 7\n"
+    subprocess.run(script, env=environment, check=True)
+    assert same_run(runner.load("run"), sample("model.py"))
