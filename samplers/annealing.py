@@ -77,15 +77,15 @@ def _polished(density: Density, position: Vector) -> tuple[Vector, float, bool]:
     sizes[layout.curved] = np.abs(position[layout.curved])
     # A finite top on a bound is flat in these coordinates; a density without one is still rising.
     far = climber.moving[sizes[climber.moving] > FAR]
-    return position, height, bool(far.size) and (not is_top or _still_rises(climber, position, far))
+    return position, height, _still_rises(climber, position, far, is_top)
 
 
-def _still_rises(climber: Climber, position: Vector, far: Vector) -> bool:
+def _still_rises(climber: Climber, position: Vector, far: Vector, is_top: bool) -> bool:
     """Whether it climbs up to the last point that floating-point numbers can hold."""
     height = climber.height(position)
     for at in far:
         step = 0.1 * position[at] * (np.arange(position.size) == at)
         inward, outward = climber.height(position - step), climber.height(position + step)
-        if inward < height - 0.1 and (outward > height or outward == -np.inf):
+        if inward < height - 0.1 and (not is_top or outward > height or outward == -np.inf):
             return True
     return False

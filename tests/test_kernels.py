@@ -28,7 +28,7 @@ from samplers import (
 )
 from samplers.chain import Chain
 from samplers.density import Density
-from samplers.phase import Phase, Snapshot, Tempering
+from samplers.phase import Phase, Progress, Snapshot, Tempering
 from samplers.preflight import compile_agreeing
 from samplers.program import bind
 from samplers.records import decode, encode
@@ -194,6 +194,7 @@ def chain_from(name, start, number=0, kind="sampling", snapshot=None):
         start_densities=heights,
         tunings=tunings,
         tempering=tempering,
+        progress=Progress(steps=1),
     )
     return Chain(program, decode(encode(phase), Phase), 7, number).begin(snapshot)
 

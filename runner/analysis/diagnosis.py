@@ -1,6 +1,7 @@
 """The stopping rule's verdict on draws that another tool made."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from runner.columns import Sample
 from runner.convergence.findings import Circumstances, listed
 from runner.convergence.rule import check_monitored, judge
 from runner.inputs.foreign import Draws, read_draws
-from runner.options import GROUPS, NESTED_FROM, options_from
+from runner.options import GROUPS, NESTED_FROM, Options, options_from
 from samplers.errors import InputError
 from samplers.variable import Variable
 
@@ -33,7 +34,11 @@ def diagnose(*files: str | os.PathLike[str], **options: Any) -> Diagnosis:
     paths = [Path(file).expanduser() for file in files]
     if not paths or len({path.resolve() for path in paths}) < len(paths):
         raise InputError("Give each file of draws once.")
-    each = [read_draws(path) for path in paths]
+    with ExitStack() as opened:
+        return _diagnosis([read_draws(path, opened) for path in paths], paths, target)
+
+
+def _diagnosis(each: list[Draws], paths: list[Path], target: Options) -> Diagnosis:
     sample, notes = _joined(each, paths, target.warmup)
     check_monitored(sample.posterior, target.monitor)
     is_ensemble = any(draws.is_ensemble for draws in each)

@@ -1,5 +1,6 @@
 """Other tools' draws: ArviZ NetCDF or Zarr, CSV files of chains, and emcee's HDF5."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,25 +32,26 @@ class Draws:
     is_ours: bool = False
 
 
-def read_draws(path: Path) -> Draws:
+def read_draws(path: Path, files: ExitStack) -> Draws:
+    """Large files are read as they are used, and stay open as long as `files`."""
     if not path.exists():
         raise InputError(f"There is no file {path}.")
     try:
         if path.is_dir():
-            return _tree(path / "trace.zarr" if (path / "run.json").exists() else path, "zarr")
+            return _tree(path / "trace.zarr" if (path / "run.json").exists() else path, "zarr", files)
         with path.open("rb") as file:
             is_hdf5 = file.read(4) == HDF5
-        return (_emcee(path) or _tree(path, "h5netcdf")) if is_hdf5 else _table(path)
+        return (_emcee(path) or _tree(path, "h5netcdf", files)) if is_hdf5 else _table(path)
     except InputError:
         raise
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"Cannot read draws from {path}: {error}") from None
 
 
-def _tree(path: Path, engine: str) -> Draws:
+def _tree(path: Path, engine: str, files: ExitStack) -> Draws:
     import xarray
 
-    tree = xarray.open_datatree(path, engine=engine)
+    tree = files.enter_context(xarray.open_datatree(path, engine=engine))
     group = tree.children.get("posterior", tree)
     own = {
         variable.name: variable for variable in variables_from(group.attrs.get("variables", "[]"))

@@ -1,5 +1,6 @@
 """The mixing time: exact for a small chain, a spectral bound for a large one."""
 
+import contextlib
 import math
 from typing import Any, Literal, NamedTuple
 
@@ -8,6 +9,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from samplers.arrays import Matrix, Vector
+from samplers.markov.stationary import is_thin
 
 MOST_EXACT = 1000  # states
 MOST_DOUBLINGS = 62
@@ -76,13 +78,13 @@ def _gap(scaled: Any, root: Vector) -> float:
         found = linalg.eigsh(operator, 1, which="LA", tol=TOLERANCE, v0=start, maxiter=restarts)
         return float(found[0][0] * (1 + TOLERANCE))
 
-    try:
-        if (gap := 1 - largest(lambda vector: transposed @ (scaled @ vector), 40)) > 10 * TOLERANCE:
-            return gap
-    except linalg.ArpackError:
-        pass
     if np.any(scaled.data > 1 - 1e-12):
         return 0.0  # a certain step forgets nothing
+    thin, gap = is_thin(scaled), 0.0
+    with contextlib.suppress(linalg.ArpackError):
+        gap = 1 - largest(lambda vector: transposed @ (scaled @ vector), 30 if thin else 300)
+    if gap > 10 * TOLERANCE or not thin:
+        return gap
     shift = 1e-13
     factors = linalg.splu(((1 + shift) * sparse.eye_array(size) - transposed @ scaled).tocsc())
     return 1 / largest(factors.solve, None) - shift

@@ -8,8 +8,10 @@ from scipy.sparse import csgraph, linalg
 from scipy.special import logsumexp
 
 from samplers.arrays import Matrix, Vector
+from samplers.errors import RunError
 
 MOST_DENSE = 600
+WIDEST_CUT = 2500  # states
 ITERATIONS = 3000
 
 
@@ -63,6 +65,12 @@ def _by_elimination(matrix: Matrix) -> Vector:
     return weights
 
 
+def is_thin(matrix: Any) -> bool:
+    """Whether its graph has narrow cuts, without which a factorisation fills in."""
+    depths = csgraph.dijkstra(matrix, directed=False, indices=0, unweighted=True)
+    return bool(np.bincount(depths.astype(int)).max() <= WIDEST_CUT)
+
+
 def _by_iteration(matrix: Any) -> Vector:
     """A chain that mixes fast fills a factorisation in; one that mixes slowly seldom does."""
     size, backward = matrix.shape[0], matrix.T.tocsr()
@@ -77,6 +85,12 @@ def _by_iteration(matrix: Any) -> Vector:
             return np.asarray(pair[:, 0])
         if gap * (gap / previous) ** ((ITERATIONS - done) / 100) > 1e-14:
             break
+    if not is_thin(matrix):
+        try:
+            vector = linalg.eigs(backward, 1, which="LR", v0=pair[:, 0], maxiter=500)[1][:, 0]
+        except linalg.ArpackError:
+            raise RunError("This chain is too tangled to factorise and too slow to iterate.") from None
+        return np.asarray(np.abs(vector))
     pinned = int(pair[:, 0].argmax())
     others, leaving = (
         np.delete(np.arange(size), pinned),
