@@ -38,7 +38,9 @@ def read_draws(path: Path, files: ExitStack) -> Draws:
         raise InputError(f"There is no file {path}.")
     try:
         if path.is_dir():
-            return _tree(path / "trace.zarr" if (path / "run.json").exists() else path, "zarr", files)
+            return _tree(
+                path / "trace.zarr" if (path / "run.json").exists() else path, "zarr", files
+            )
         with path.open("rb") as file:
             is_hdf5 = file.read(4) == HDF5
         return (_emcee(path) or _tree(path, "h5netcdf", files)) if is_hdf5 else _table(path)

@@ -157,7 +157,9 @@ def _variable(model: Any, name: str, example: Any, coords: Any, derived: bool = 
 def _compiled(role: str, flat: Any, graph: Any) -> UserFunction:
     @functools.cache
     def inner() -> Any:
-        return pm.compile([flat], graph, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
+        # With fast math, code from PyTensor's cache rounds otherwise than freshly compiled code.
+        with pytensor.config.change_flags(numba__fastmath=False):
+            return pm.compile([flat], graph, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
 
     def build() -> Any:
         function = inner()

@@ -89,7 +89,9 @@ def _by_iteration(matrix: Any) -> Vector:
         try:
             vector = linalg.eigs(backward, 1, which="LR", v0=pair[:, 0], maxiter=500)[1][:, 0]
         except linalg.ArpackError:
-            raise RunError("This chain is too tangled to factorise and too slow to iterate.") from None
+            raise RunError(
+                "This chain is too tangled to factorise and too slow to iterate."
+            ) from None
         return np.asarray(np.abs(vector))
     pinned = int(pair[:, 0].argmax())
     others, leaving = (

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from samplers.tuning.families import (
@@ -45,8 +46,7 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
     following = more_careful(refitted) if diverges else refitted
     field = [following, *rivals]
     if has_neck and rivals:
-        slices = [tuning for tuning in field if isinstance(tuning, Slicing)]
-        field = list(slices) or [tuning for tuning in field if isinstance(tuning, NoUTurn)] or field
+        field = _for_a_neck(field)
     trial = challenger(field, following, window, spent)
     chosen = trial or leader(field)
     if chosen is following:
@@ -58,6 +58,14 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
         )
     others = [proven if t is following else t for t in field if t.name != chosen.name]
     return Round(chosen, chosen, others, is_open=trial is not None or chosen.tried_at < 0)
+
+
+def _for_a_neck(field: list[Tuning]) -> list[Tuning]:
+    """Slices along the axes: any other direction that suits the mouth is blocked in the neck."""
+    slices: list[Tuning] = [
+        replace(t, factor=np.zeros((0, 0))) for t in field if isinstance(t, Slicing)
+    ]
+    return slices or [tuning for tuning in field if isinstance(tuning, NoUTurn)] or field
 
 
 def more_careful(tuning: Tuning) -> Tuning:

@@ -62,7 +62,7 @@ def fewest_steps(phase: Phase, window: Window) -> int:
     """Of sampling. A tail that warm-up took long to find takes as long to be met again."""
     thorough = int(THOROUGH_ESS * window.steps / window.worst_ess / phase.chains)
     if phase.progress.has_neck:
-        return thorough
+        return min(thorough, 20 * phase.progress.steps)
     return 0 if _is_plain(phase) else min(phase.progress.steps, thorough)
 
 

@@ -33,8 +33,10 @@ def drifting(layout: Layout, positions: Array, coordinates: Array) -> list[str]:
     if not gone.any() and 1 < coordinates.size <= 200 and np.all(spread > 0):
         unique = np.unique(draws[:: 1 + len(draws) // 2000], axis=0)
         if len(unique) > 3 * coordinates.size + 10:
-            _, widths, axes = np.linalg.svd(
-                (unique - unique.mean(axis=0)) / spread, full_matrices=False
-            )
+            # Directions from a central draw, so that a few far ones cannot pass for a ridge.
+            offsets = unique - unique[len(unique) // 2]
+            offsets /= np.median(np.abs(offsets), axis=0) + 1e-9 * spread
+            offsets /= np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-300
+            _, widths, axes = np.linalg.svd(offsets, full_matrices=False)
             gone = np.any(np.abs(axes[widths < RIDGE * widths[0]]) > 1e-3, axis=0)
     return [layout.coordinate_label(coordinate) for coordinate in coordinates[gone]]

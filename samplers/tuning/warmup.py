@@ -165,7 +165,9 @@ class Planner:
         # A top far above every draw is the tip of a funnel, whose neck no fitted proposal enters.
         gap = progress.summit - np.median(window.log_densities, axis=1).max()
         is_below = gap > 1.5 * self.program.layout.dimension + NECK and not phase.modes
-        has_neck = progress.has_neck or bool(is_below and window.worst_ess > 10)
+        has_neck = progress.has_neck or bool(
+            is_below and (window.worst_ess > 10 or progress.steps > 1000)
+        )
         for planned, tuning in zip(self.blocks, phase.tunings, strict=True):
             own = window.of_steps(step_label(self.program, planned, ""))
             rivals = progress.rivals if isinstance(planned.move, Automatic) else []

@@ -15,7 +15,9 @@ def main():
     parser.add_argument("posteriordb", help="a copy of stan-dev/posteriordb")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--only", nargs="+", default=(), metavar="POSTERIOR")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="times use the first")
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=[1, 2, 3], help="times use the first"
+    )
     parser.add_argument("--saved", help="a folder that keeps the peers' counts for the next time")
     parser.add_argument("--classic", help="a folder with pumps.csv and galaxy.csv; needs jags")
     parser.add_argument("--eryn", metavar="PYTHON", help="one with Eryn, which needs NumPy < 2.4")
@@ -23,7 +25,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         for part in given.parts:
             if part in evaluations.PEERS:
-                evaluations.compare(part, given.posteriordb, given.seeds, given.saved or scratch, given.only)
+                evaluations.compare(
+                    part, given.posteriordb, given.seeds, given.saved or scratch, given.only
+                )
             elif part == "times":
                 times.compare(given.posteriordb, given.seeds[0], given.only)
             elif part == "start-up":

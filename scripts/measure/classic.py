@@ -25,10 +25,23 @@ def _jags(pumps):
     data = read_data(pumps)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model").write_text(JAGS_MODEL)
-        Path(folder, "data").write_text("".join(f"{name} <- c({', '.join(map(str, data[name]))})\n" for name in data))
+        Path(folder, "data").write_text(
+            "".join(f"{name} <- c({', '.join(map(str, data[name]))})\n" for name in data)
+        )
 
         def run(*commands):
-            Path(folder, "script").write_text("\n".join(['model in "model"', 'data in "data"', "compile", "initialize", *commands, "exit"]))
+            Path(folder, "script").write_text(
+                "\n".join(
+                    [
+                        'model in "model"',
+                        'data in "data"',
+                        "compile",
+                        "initialize",
+                        *commands,
+                        "exit",
+                    ]
+                )
+            )
             return timed("jags", "script", cwd=folder)[0]
 
         seconds = run("monitor beta", "monitor rate", f"update {JAGS_STEPS}")
@@ -39,13 +52,19 @@ def _jags(pumps):
 
 def _eryn(python, galaxy):
     with tempfile.TemporaryDirectory() as folder:
-        printed = timed(python, Path(__file__).with_name("eryn_galaxy.py"), galaxy, f"{folder}/k.npy")[1]
-        return mixing.measure(np.load(f"{folder}/k.npy")[None].astype(float)).ess_bulk[0] / float(printed)
+        printed = timed(
+            python, Path(__file__).with_name("eryn_galaxy.py"), galaxy, f"{folder}/k.npy"
+        )[1]
+        return mixing.measure(np.load(f"{folder}/k.npy")[None].astype(float)).ess_bulk[0] / float(
+            printed
+        )
 
 
 def compare(folder, eryn_python):
     def ours(name, data, ess, *placement):
-        seconds, status = our_run(f"example:{name}", "--data", Path(folder, data), "--ess", ess, "--seed", 1, *placement)
+        seconds, status = our_run(
+            f"example:{name}", "--data", Path(folder, data), "--ess", ess, "--seed", 1, *placement
+        )
         return status["ess_bulk"] / seconds
 
     rows = []

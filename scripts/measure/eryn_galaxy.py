@@ -15,7 +15,9 @@ y = np.loadtxt(sys.argv[1], skiprows=1)
 centre, span = (y.min() + y.max()) / 2, np.ptp(y)
 # A component is (weight, mean, precision times beta), whose priors are then independent.
 priors = {
-    "component": ProbDistContainer({0: stats.expon(), 1: stats.norm(centre, span), 2: stats.gamma(2)}),
+    "component": ProbDistContainer(
+        {0: stats.expon(), 1: stats.norm(centre, span), 2: stats.gamma(2)}
+    ),
     "log_beta": ProbDistContainer({0: stats.loggamma(0.2, loc=np.log(span**2 / 10))}),
 }
 
@@ -23,7 +25,9 @@ priors = {
 def log_likelihood(values, groups):
     (weight, mean, scaled), owner = values[0].T, groups[0]
     precision = scaled / np.exp(values[1][owner, 0])
-    terms = (weight * np.sqrt(precision))[:, None] * np.exp(-0.5 * precision[:, None] * (y - mean[:, None]) ** 2)
+    terms = (weight * np.sqrt(precision))[:, None] * np.exp(
+        -0.5 * precision[:, None] * (y - mean[:, None]) ** 2
+    )
     firsts = np.flatnonzero(np.diff(owner, prepend=-1))
     mixed = np.add.reduceat(terms, firsts) / np.add.reduceat(weight, firsts)[:, None]
     return np.log(mixed + 1e-300).sum(axis=1)
@@ -44,9 +48,15 @@ sampler = EnsembleSampler(
     vectorize=True,
     provide_groups=True,
 )
-coordinates = {"component": priors["component"].rvs((1, WALKERS, MOST)), "log_beta": np.zeros((1, WALKERS, 1, 1))}
+coordinates = {
+    "component": priors["component"].rvs((1, WALKERS, MOST)),
+    "log_beta": np.zeros((1, WALKERS, 1, 1)),
+}
 coordinates["component"][:, :, :6, 1] = [10, 19, 20, 22, 24, 33]
-in_use = {"component": np.tile(np.arange(MOST) < 6, (1, WALKERS, 1)), "log_beta": np.ones((1, WALKERS, 1), bool)}
+in_use = {
+    "component": np.tile(np.arange(MOST) < 6, (1, WALKERS, 1)),
+    "log_beta": np.ones((1, WALKERS, 1), bool),
+}
 state = sampler.run_mcmc(State(coordinates, inds=in_use), BURN_IN)
 began = time.perf_counter()
 sampler.run_mcmc(state, STEPS)

@@ -48,7 +48,10 @@ def _overhead(model, draws):
         chain.advance(draws // 100)
     bare, whole = 4 * (time.perf_counter() - began), json.loads(resumed)["seconds"]
     cost = 1e6 * bare / (4 * draws * sum(variable.size for variable in program.variables))
-    return f"Checkpoints and monitoring at {cost:.2g} µs a stored scalar", f"{1 - bare / whole:.0%} of {whole:.0f} s"
+    return (
+        f"Checkpoints and monitoring at {cost:.2g} µs a stored scalar",
+        f"{1 - bare / whole:.0%} of {whole:.0f} s",
+    )
 
 
 def _peak(draws):
@@ -72,7 +75,9 @@ def _peak(draws):
 
 
 def length(draws):
-    return f"Eight schools, 4 chains of {draws:,} draws", module("scripts.measure.scaling", draws)[1].strip()
+    return f"Eight schools, 4 chains of {draws:,} draws", module("scripts.measure.scaling", draws)[
+        1
+    ].strip()
 
 
 def study():
@@ -83,11 +88,19 @@ def study():
         runner.run_study(f"{folder}/study.toml", f"{folder}/inline", inline=True)
         inline = time.perf_counter() - began
     allowed = 1.3 * inline / 2 + module("scripts.measure.bare_ray")[0]
-    return "A study of 200 cheap cells", f"{together:.0f} s; inline {inline:.0f} s, so the goal is {allowed:.0f} s"
+    return (
+        "A study of 200 cheap cells",
+        f"{together:.0f} s; inline {inline:.0f} s, so the goal is {allowed:.0f} s",
+    )
 
 
 def measure():
-    rows = [workers(), many_chains(), _overhead(REGRESSION, 40_000), _overhead("example:mixture", 4_000_000)]
+    rows = [
+        workers(),
+        many_chains(),
+        _overhead(REGRESSION, 40_000),
+        _overhead("example:mixture", 4_000_000),
+    ]
     print_table(["What", "Measured"], [*rows, *map(length, (200_000, 2_000_000)), study()])
 
 

@@ -36,14 +36,22 @@ def _as_the_peer(folder, number, seed):
     setting = peer.split()[1]
     if language == "numpy":
         with ProcessPoolExecutor(2) as both:
-            halves = [both.submit(_ensemble, model, data, seed + n, setting, ess * steps // 2) for n in (0, 99)]
+            halves = [
+                both.submit(_ensemble, model, data, seed + n, setting, ess * steps // 2)
+                for n in (0, 99)
+            ]
         draws = {"x": np.concatenate([half.result() for half in halves])}
     else:
-        draws = peers.nutpie(model, data, seed, setting, ess * steps // 4, cores=2, patience=None).draws
+        draws = peers.nutpie(
+            model, data, seed, setting, ess * steps // 4, cores=2, patience=None
+        ).draws
     sizes = []
     for scalar in posteriordb.scalars(draws).values():
         array_stats.rhat(scalar)
-        sizes += [array_stats.ess(scalar), array_stats.ess(scalar, method="tail", prob=(0.05, 0.95))]
+        sizes += [
+            array_stats.ess(scalar),
+            array_stats.ess(scalar, method="tail", prob=(0.05, 0.95)),
+        ]
     print(min(sizes))
 
 
@@ -57,15 +65,29 @@ def compare(folder, seed, only=()):
         assert status["status"] == "converged"
         seconds, printed = module("scripts.measure.times", folder, number, seed)
         theirs = seconds * ess / float(printed.split()[-1])
-        rows.append([f"{name}, {language}", f"{ess:,}", f"{ours:.1f}", peer, f"{theirs:.0f}", f"{theirs / ours:.1f}"])
+        rows.append(
+            [
+                f"{name}, {language}",
+                f"{ess:,}",
+                f"{ours:.1f}",
+                peer,
+                f"{theirs:.0f}",
+                f"{theirs / ours:.1f}",
+            ]
+        )
     print_table(["Model", "ESS", "ours, s", "peer", "peer, s", "ratio"], rows)
 
 
 def start_up():
     our_run("example:mixture")
-    pairs = [(our_run("example:mixture")[0], module("scripts.measure.bare_ray")[0]) for _ in range(3)]
+    pairs = [
+        (our_run("example:mixture")[0], module("scripts.measure.bare_ray")[0]) for _ in range(3)
+    ]
     ours, bare = np.median(pairs, axis=0)
-    print_table(["Trivial run, s", "Bare Ray script, s", "ratio"], [[f"{ours:.1f}", f"{bare:.1f}", f"{bare / ours:.2f}"]])
+    print_table(
+        ["Trivial run, s", "Bare Ray script, s", "ratio"],
+        [[f"{ours:.1f}", f"{bare:.1f}", f"{bare / ours:.2f}"]],
+    )
 
 
 if __name__ == "__main__":
