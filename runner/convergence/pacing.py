@@ -6,6 +6,7 @@ from runner.options import Options
 
 LEAST_GROWTH = 1.05
 MOST_GROWTH = 4.0
+PRECISE_ESS = 10_000  # known to a few percent
 
 
 def first_check(target: Options, fewest: int) -> int:
@@ -13,9 +14,9 @@ def first_check(target: Options, fewest: int) -> int:
     return _allowed(max(fewest, min(target.ess / target.chains, 1000)), target)
 
 
-def next_check(draws: int, need: float, target: Options) -> int:
+def next_check(draws: int, need: float, ess: float, target: Options) -> int:
     """Aims short while the goal is far, since the estimate of what is needed is then rough."""
-    growth = 1.02 * need if need < 1.4 else max(0.85 * need, 1.4)
+    growth = 1.02 * need if need < 1.4 or ess > PRECISE_ESS else max(0.85 * need, 1.4)
     return _allowed(draws * min(max(growth, LEAST_GROWTH), MOST_GROWTH), target)
 
 

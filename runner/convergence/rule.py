@@ -17,7 +17,7 @@ from samplers.errors import InputError, suggestion
 from samplers.mixing import FEWEST_DRAWS
 from samplers.variable import Variable
 
-WATCHED = 6  # the worst scalars, which screen the next check
+WATCHED = 6  # the most scalars, by each measure, that screen the next check
 JOINT_BOUND = 1.03  # on half the draws and along the worst direction, so wider than --rhat
 WATCHED_STATISTICS = ("lp", "total_log_likelihood", "mode")
 
@@ -78,7 +78,7 @@ def judge(
     if sample.draws < FEWEST_DRAWS:
         return Verdict([Finding(f"{sample.draws} draws a chain are too few to judge.")])
     columns = monitored(sample, target.monitor)
-    if watchlist and len(columns) > 2 * WATCHED:
+    if watchlist and len(columns) > 2 * len(watchlist):
         screened, _ = _judged(sample, np.array(sorted(watchlist)), target, given)
         if screened.findings and not screened.hopeless:
             return screened
@@ -112,10 +112,12 @@ def _judged(
     ]
     if not own.columns.size:
         return Verdict(findings), own.columns
-    badness = (-varying.rhat, varying.ess, -own.rhat, own.ess_bulk, own.ess_tail, -own.error)
-    worst = [varying.columns[np.argsort(key)[: WATCHED // 2]] for key in badness[:2]]
-    worst += [own.columns[np.argsort(key)[:1]] for key in badness[2:]]
-    watchlist = np.unique(np.concatenate(worst)).tolist()
+    many = min(1 + len(columns) // 16, WATCHED)
+    worst = [varying.columns[np.argsort(key)[:many]] for key in (-varying.rhat, varying.ess)]
+    keys = [-own.rhat, own.ess_bulk, own.ess_tail, *[-own.error] * bool(target.mcse)]
+    watchlist = np.unique(
+        [*np.concatenate(worst), *(own.columns[key.argmin()] for key in keys)]
+    ).tolist()
     constants = [sample.label(column) for column in scalars.columns[scalars.constant]]
     extremes = float(own.rhat.max()), float(own.ess_bulk.min()), float(own.ess_tail.min())
     return Verdict(findings, *extremes, watchlist, constants), own.columns

@@ -151,6 +151,7 @@ class Coordinator:
             self.feed.collect(0.1)
         if self.feed and self.monitor and (rows := self.feed.take(self.ledger.mark.next_check)):
             self.monitor.append(rows)
+            self.monitor.count()
 
     def _discard_kept(self) -> None:
         """Published at once, since the next sampling phase writes to the same chunks."""

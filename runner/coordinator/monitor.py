@@ -71,7 +71,6 @@ class Monitor:
         draws, mark = self.table.draws, self.mark
         watchlist = None if in_full else mark.watchlist
         verdict = judge(self.sample, self.target, self.circumstances, watchlist)
-        self.count()
         numbers = (verdict.rhat, verdict.ess_bulk, verdict.ess_tail)
         finite = (
             number if number is not None and np.isfinite(number) else None for number in numbers
@@ -83,7 +82,9 @@ class Monitor:
         return verdict
 
     def plan(self, verdict: Verdict) -> None:
-        self.mark.next_check = pacing.next_check(self.table.draws, verdict.need, self.target)
+        self.mark.next_check = pacing.next_check(
+            self.table.draws, verdict.need, verdict.ess, self.target
+        )
         self.mark.watchlist = verdict.watchlist
         self._projected = min(self.table.draws * verdict.need, self.target.draw_limit)
 
