@@ -2,9 +2,10 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -62,8 +63,8 @@ class Sample:
         number = int(np.searchsorted(self._edges, column, side="right")) - 1
         return (self.posterior + self.statistics)[number], int(column - self._edges[number])
 
-    def label(self, column: int) -> str:
-        variable, element = self.place(column)
+    def label(self, column: SupportsIndex) -> str:
+        variable, element = self.place(operator.index(column))
         return variable.label(element)
 
     def blocks(self, columns: Indices) -> Iterator[Array]:

@@ -155,13 +155,13 @@ def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any])
         count, declared = extents[0], parameters.get(extents[0])
         if len(extents) > 1 or not isinstance(declared, Integer) or _extents(declared):
             raise InputError(f"A varying shape, as of {name!r}, is the name of one scalar Integer.")
-        if np.min(declared.low) < 0:
+        if np.asarray(declared.low).min() < 0:
             raise InputError(f"{count!r} is a length, so its lower bound cannot be negative.")
         extents = (declared.high,)
     labelled = [e for e in extents if isinstance(e, str) and e.endswith(LABELS) and e in data]
     shape = tuple(len(data[e]) if e in labelled else _extent(name, e, data) for e in extents)
     if not extents:
-        shape = np.broadcast_shapes(np.shape(parameter.low), np.shape(parameter.high))  # type: ignore[attr-defined]
+        shape = np.broadcast(parameters[name].low, parameters[name].high).shape
     dims = (parameter.dims,) if isinstance(parameter.dims, str) else tuple(parameter.dims)
     if dims and len(dims) != len(shape):
         raise InputError(f"{name!r} has {len(shape)} dimensions but {len(dims)} dims.")

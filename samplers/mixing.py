@@ -90,7 +90,7 @@ def _scores(size: int) -> Vector:
 
 
 def normal_scores(columns: Array) -> tuple[Array, Array]:
-    """The normal scores of the draws' ranks, and of the ranks of their distances from the median."""
+    """The normal scores of the draws' ranks, and of their distances from the median."""
     values = columns.reshape(len(columns), -1)
     size = values.shape[1]
     ranking = diagnostics.Ranking(

@@ -103,7 +103,7 @@ def rejection(
     rng: Seed = None,
     max_draws: int = 10**9,
 ) -> Accepted:
-    """Exact draws. The envelope is a multiple of the density of `draw`, nowhere under the target."""
+    """Exact draws. The envelope is a multiple of the density of `draw`, never under the target."""
     rng, kept, accepted, tried = np.random.default_rng(rng), [], 0, 0
     while accepted < size or not tried:
         if tried >= max_draws or (tried > 10**7 and (accepted + 3) * max_draws < size * tried):

@@ -1,4 +1,4 @@
-"""The moves that a model file may list. Their functions take arguments by name, like the density."""
+"""The moves that a model file may list. Their functions take arguments by name."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,14 +23,14 @@ class Move:
 
 @dataclass(frozen=True)
 class Gibbs(Move):
-    """`draw` returns a draw from the full conditional: a value, or a tuple in the order of names."""
+    """`draw` samples the full conditional: a value, or a tuple in the order of names."""
 
     draw: Function
 
 
 @dataclass(frozen=True)
 class Metropolis(Move):
-    """`propose` returns the new value and log q(old | new) - log q(new | old). It is never tuned."""
+    """`propose` returns the new value and log q(old | new) - log q(new | old)."""
 
     propose: Function
 

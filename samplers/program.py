@@ -112,14 +112,14 @@ def bind(
         for name in arguments_of("initial", model.initial, data, ["rng"]):
             data.get(name)
     schedule = schedule_of(model.moves, layout, data, functions)
-    observed = {
+    observed: dict[str, Any] = {
         name: (value, ())
         for name, value in (data.used or data.prepared).items()
         if isinstance(value, np.ndarray | int | float) and np.asarray(value).dtype.kind in "fiub"
     }
     return Program(
         layout, data, functions, schedule, model.initial, observed=observed, stated=model
-    )  # type: ignore[arg-type]
+    )
 
 
 def _check_use(layout: Layout, densities: list[UserFunction]) -> None:

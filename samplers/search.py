@@ -108,7 +108,7 @@ def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:
 
 
 def worth_measuring(peaks: list[Peak]) -> list[Peak]:
-    """BFGS's own covariance is rough, so a peak stays if its height or its mass is near the best."""
+    """BFGS's own covariance is rough, so a peak stays if its height or mass is near the best."""
     tops = [peak for peak in peaks if peak.is_top]
     height = max((peak.log_density for peak in peaks), default=0.0)
     mass = max((peak.log_mass for peak in tops), default=0.0)

@@ -61,7 +61,7 @@ def test_a_killed_actor_and_then_a_killed_coordinator_change_nothing(unbroken):
         for actor in actors_among(descendants(first))[:1]:
             kill(actor)
         time.sleep(2.1)
-    below = descendants(first)
+    below = actors_among(descendants(first))
     first.kill()
     first.finish()
     assert Run("run").status().status == "interrupted"

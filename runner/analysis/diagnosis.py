@@ -63,8 +63,8 @@ def _joined(each: list[Draws], paths: list[Path], warmup: int | None) -> tuple[S
     named = [
         {v.name.casefold(): a for v, a in zip(d.variables, d.posterior, strict=True)} for d in each
     ]
-    for path, arrays in zip(paths, named, strict=True):
-        if {n: a.shape[2:] for n, a in arrays.items()} != {
+    for path, own in zip(paths, named, strict=True):
+        if {n: a.shape[2:] for n, a in own.items()} != {
             n: a.shape[2:] for n, a in named[0].items()
         }:
             raise InputError(f"{path} and {paths[0]} hold different quantities.")
@@ -83,7 +83,7 @@ def _joined(each: list[Draws], paths: list[Path], warmup: int | None) -> tuple[S
         return cut[0] if len(cut) == 1 else np.concatenate(cut)
 
     shared = [name for name in first.statistics if all(name in draws.statistics for draws in each)]
-    arrays = [whole([arrays[name] for arrays in named]) for name in named[0]]
+    arrays = [whole([own[name] for own in named]) for name in named[0]]
     arrays += [whole([draws.statistics[name] for draws in each]) for name in shared]
     return Sample.of(
         arrays, first.variables, [Variable(name, derived=True) for name in shared]

@@ -1,4 +1,4 @@
-"""Monte Carlo EM, with the sample grown until each step is clear of its noise (Caffo et al. 2005)."""
+"""Monte Carlo EM, its sample grown until each step is clear of the noise (Caffo et al. 2005)."""
 
 import dataclasses
 import secrets
@@ -53,11 +53,13 @@ def monte_carlo_em(
     for name in names:
         if name not in layout.continuous or layout.slots[name].variable.count:
             raise InputError(
-                f"{name!r} is no continuous parameter of fixed shape. {suggestion(name, layout.continuous)}"
+                f"{name!r} is no continuous parameter of fixed shape. "
+                f"{suggestion(name, layout.continuous)}"
             )
     if not program.stated or not 0 < len(names) < len(layout.slots):
         raise InputError(
-            "Monte Carlo EM needs a model file or a Model, with parameters to estimate and others to sample."
+            "Monte Carlo EM needs a model file or a Model, with parameters to estimate and "
+            "others to sample."
         )
     chosen = options_from({"inline": True, "seed": secrets.randbelow(10**9), **options})
     starts, _ = find_starts(program, chosen.seed or 0, 1)

@@ -15,8 +15,8 @@ from samplers.variable import variables_from
 
 
 def expectation(run: Any, function: Callable[..., Any]) -> Estimate:
-    """`run` is a path or a tree. The function takes parameters and data by name, one draw at a time."""
-    tree = load(run) if isinstance(run, str | os.PathLike) else run
+    """`run` is a path or a tree. The function takes one draw's parameters and data by name."""
+    tree: Any = load(run) if isinstance(run, str | os.PathLike) else run
     posterior = tree["posterior"]
     observed = tree["observed_data"].data_vars if "observed_data" in tree.children else {}
     data = Data({name: array.values for name, array in observed.items()})

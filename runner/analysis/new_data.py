@@ -66,7 +66,8 @@ def _prepared(program: Program, merged: Mapping[str, Any], lengths: set[int]) ->
         if part.shape != expected.shape or not np.allclose(part, expected, equal_nan=True):
             result[name] = Unusable(
                 f"`prepare` makes {name!r} from all the rows together, as centring does, so on new "
-                f"data it would mean something else. Give {name!r} in the new data, or let `prepare` "
+                f"data it would mean something else. Give {name!r} in the new data, or let "
+                "`prepare` "
                 "return the constants and apply them in the model's functions."
             )
     return result

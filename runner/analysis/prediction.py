@@ -112,7 +112,7 @@ def _variables(example: Mapping[str, Any]) -> list[Variable]:
 
 def _labelled(variable: Variable, loaded: Loaded, is_fitted: bool) -> Variable:
     """With the dimensions of the observed data of that name, so that ArviZ pairs them."""
-    observed, dims = loaded.program.observed.get(variable.name, (None, ()))
+    observed, dims = loaded.program.observed.get(variable.name, (np.zeros(0), ()))
     if not is_fitted or np.shape(observed) != variable.shape:
         return variable
     coords = {dim: labels for dim, labels in loaded.program.coords.items() if dim in dims}

@@ -191,7 +191,8 @@ def _print_chain(facts: dict[str, Any], every: Any, steps: int | None) -> None:
     print_table(["state", *columns], rows)
     if len(facts["states"]) > MOST_STATES or len(every) > 8:
         say(
-            f"There are {len(facts['states']):,} states and {facts['closed_classes']:,} closed classes; --json gives more."
+            f"{len(facts['states']):,} states, {facts['closed_classes']:,} closed classes: "
+            "see --json."
         )
     kind = facts["mixing_time_kind"]
     time = kind if facts["mixing_time"] is None else f"{facts['mixing_time']:,} steps ({kind})"

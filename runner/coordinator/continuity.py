@@ -3,6 +3,7 @@
 import numpy as np
 
 from runner.coordinator.ledger import decision
+from runner.store.bucket import StoreError
 from runner.store.reader import open_sample
 from runner.store.run import Run
 from samplers.density import Density
@@ -18,6 +19,8 @@ def check_continuity(run: Run, program: Program, changes: list[str]) -> None:
     try:
         with np.errstate(all="ignore"):
             difference = _first_difference(run, program)
+    except StoreError:
+        raise
     except RunError as error:
         difference = str(error)
     if difference:

@@ -147,7 +147,8 @@ class Feed:
             if lane.crashes >= CRASHES:
                 lane.failure = RunError(
                     f"The actor of chain {task.chain} died {CRASHES} times in a row at row "
-                    f"{lane.rows} of {self.phase.kind} ({result.cause}). The model may crash or run "
+                    f"{lane.rows} of {self.phase.kind} ({result.cause}). The model may crash "
+                    "or run "
                     "out of memory there; `mcmc resume --inline` meets it in one process."
                 )
             return

@@ -82,7 +82,8 @@ def resume(
                 run.bucket.put(key, inputs)
             elif edited:
                 launch.notes.append(
-                    f"Changed since the run began: {', '.join(edited)}. The run goes on with its own "
+                    f"Changed since the run began: {', '.join(edited)}. The run goes on with "
+                    "its own "
                     "copy; --model and --data take a repaired file."
                 )
             following = _epoch(options, key)

@@ -71,7 +71,8 @@ def unpack(run: Run, key: str) -> Bundle:
     body = run.bucket.get(key) or b""
     if _key(body) != key:
         raise StoreError(
-            f"{run.url}/{key} is missing or damaged. Pass the model and data with --model and --data."
+            f"{run.url}/{key} is missing or damaged. Pass the model and data with --model and "
+            "--data."
         )
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         origin = msgspec.json.decode(archive.read("origin.json"), type=Origin)

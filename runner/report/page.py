@@ -154,7 +154,8 @@ def _sections(run: Run, sample: Sample, status: Status) -> list[dict[str, Any]]:
         if sample.chains > 1 and sample.draws >= 50:
             score, error = r_star(sample, np.sort([columns[name] for name in varying[:40]]))
             text = (
-                f"R* is {score:.2f} ± {error:.2f}: how much better than chance a classifier tells which chain a "
+                f"R* is {score:.2f} ± {error:.2f}: how much better than chance a classifier "
+                "tells which chain a "
                 "held-out draw came from (Lambert and Vehtari 2022). Near 1, it cannot."
             )
             sections.append(_section("Can the chains be told apart?", text))
@@ -175,12 +176,14 @@ def _draw_sections(
     sections = [
         _section(
             "Traces",
-            f"{which}Warm-up is shaded, and a dot marks where each chain began it. The two panels have their own scales.",
+            f"{which}Warm-up is shaded, and a dot marks where each chain began it. The two "
+            "panels have their own scales.",
             image=plots.traces(kept, warmup, starts),
         ),
         _section(
             "Ranks",
-            "Each chain's rank ECDF less the uniform one, on draws thinned toward independence. These are the worst scalars, so a small p among many means little.",
+            "Each chain's rank ECDF less the uniform one, on draws thinned toward "
+            "independence. These are the worst scalars, so a small p among many means little.",
             image=plots.ranks(kept),
         ),
         _section(

@@ -130,7 +130,7 @@ def _by_arviz(
         return xarray.Dataset({n: (("chain", "draw"), a) for n, a in arrays.items()}, coords)
 
     # A label may hold characters that a tree's names may not.
-    labels = {f"scalar_{number}": name for number, name in enumerate(draws)}
+    labels: dict[Any, Any] = {f"scalar_{number}": name for number, name in enumerate(draws)}
     groups = {"posterior": group(dict(zip(labels, draws.values(), strict=True)))}
     if diverging is not None:
         groups["sample_stats"] = group({"diverging": diverging})
@@ -155,7 +155,7 @@ def _by_arviz(
 
 
 def ranks(kept: Excerpt) -> str:
-    """ArviZ's test is for independent draws. A single chain is compared with itself, in quarters."""
+    """ArviZ's test is for independent draws. One chain is compared with itself, in quarters."""
     rng, parts = np.random.default_rng(0), {}
     for name, draws in kept.spaced.items():
         untied = draws + rng.random(draws.shape) * (draws.dtype.kind == "i")

@@ -83,7 +83,7 @@ class RemoteBucket(Bucket):
             head = self._patiently(lambda: self._store.head(key))
         except FileNotFoundError:
             return "create"
-        return {"e_tag": head["e_tag"], "version": head["version"]}
+        return {name: head[name] for name in ("e_tag", "version") if head[name]}
 
     def put_if(self, objects: Mapping[str, bytes], check: Callable[[], None]) -> None:
         def lands(key: str, version: Any) -> bool:

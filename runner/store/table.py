@@ -1,7 +1,7 @@
 """Arrays of the trace that grow together, draw by draw, with their newest rows in memory."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Table:
             tail = read_columns(self._stored(), np.arange(self.width), self._base, published)
             self._pieces = [tail.transpose(1, 2, 0)]
 
-    def _stored(self) -> list[Array]:
+    def _stored(self) -> list[Any]:
         return open_arrays(self.stage.run, [field.path for field in self.fields])
 
     def append(self, rows: Array) -> None:
@@ -91,7 +91,7 @@ class Table:
                 field.dtype,
                 ("chain", "draw", *field.variable.dimensions),
             )
-            values = rows[..., first:last].astype(field.dtype, copy=False)
+            values: Array = rows[..., first:last].astype(field.dtype, copy=False)
             array[:, start:] = values.reshape(self.chains, stop - start, *shape)
             self.stage.coordinates(field.group, field.variable.coords)
         for group in {field.group for field in self.fields}:

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -105,7 +106,8 @@ class ChainWorker:
         return chain
 
 
-class Hiring(NamedTuple):
+@dataclass(frozen=True)
+class Hiring:
     """Makes a worker in an actor."""
 
     recipe: Recipe

@@ -1,8 +1,8 @@
 """Whether one of the user's moves leaves the density as it is.
 
 The move takes turns with moves of ours that are known to. If it does too, nothing changes on
-average over its turns; if not, it keeps pushing the chain the way that ours then undo. Jumps between
-dimensions are tried without the data, where they are easily accepted: they must keep the prior.
+average over its turns; if not, it keeps pushing the chain the way that ours then undo. Jumps
+across dimensions are tried without the data, to be accepted often: they must keep the prior.
 """
 
 import numpy as np

@@ -21,10 +21,16 @@ def check_gradient(density: Density, points: list[Vector]) -> Outcome:
         where, gradient = layout.describe(current.values), current.gradient.copy()
         wanted = 1 + sum(layout.slots[name].variable.size for name in layout.continuous)
         if height > -np.inf and density.frame.count != wanted:
-            detail = f"It gave {density.frame.count} numbers; the density and its derivatives are {wanted}."
+            detail = (
+                f"It gave {density.frame.count} numbers; the density and its derivatives are "
+                f"{wanted}."
+            )
             return Outcome("gradient", False, detail)
         if not np.isclose(plain, height, rtol=1e-8, atol=1e-8):
-            detail = f"Its first result must be the log-density, and is off by {height - plain:.6g} at {where}."
+            detail = (
+                "Its first result must be the log-density, and is off by "
+                f"{height - plain:.6g} at {where}."
+            )
             return Outcome("gradient", False, detail)
         for name in layout.continuous:
             own = layout.slots[name].coordinates
@@ -32,7 +38,8 @@ def check_gradient(density: Density, points: list[Vector]) -> Outcome:
                 if (found := _other_slope(density, position, at, gradient[at])) is not None:
                     detail = (
                         f"Its derivative for {layout.coordinate_label(at)} is wrong at {where}: on "
-                        f"the unconstrained scale it gives {gradient[at]:.6g}, and differences give {found:.6g}."
+                        f"the unconstrained scale it gives {gradient[at]:.6g}, and "
+                        f"differences give {found:.6g}."
                     )
                     return Outcome("gradient", False, detail)
     return Outcome("gradient", True, "It matches finite differences.")
@@ -92,7 +99,8 @@ def check_split(density: Density, planned: Planned, points: list[Vector]) -> Ite
                 yield Outcome(
                     label,
                     False,
-                    f"`merge` does not undo `split`: (component, u) = {before} came back as {back}.",
+                    f"`merge` does not undo `split`: (component, u) = {before} came back as "
+                    f"{back}.",
                 )
                 return
             claimed = supplying(density, f"{label} log_jacobian", values, before)[0]
@@ -108,7 +116,8 @@ def check_split(density: Density, planned: Planned, points: list[Vector]) -> Ite
                 yield Outcome(
                     label,
                     False,
-                    f"The Jacobian from `log_jacobian` is {ratio:.4g} times that of `split`, at (component, u) = {before}.",
+                    f"The Jacobian from `log_jacobian` is {ratio:.4g} times that of `split`, "
+                    f"at (component, u) = {before}.",
                 )
                 return
     yield Outcome(

@@ -52,7 +52,8 @@ def check_log_q(density: Density, planned: Planned, position: Vector) -> Outcome
             return Outcome(
                 label,
                 False,
-                f"`log_q` is not the normalised log-density of `draw`: a box that holds {share:.1%} of "
+                "`log_q` is not the normalised log-density of `draw`: a box that holds "
+                f"{share:.1%} of "
                 f"the draws has {terms.mean():.1%} of its mass.",
             )
     return Outcome(label, True, "`log_q` is the density of `draw`.")

@@ -14,7 +14,7 @@ from samplers.scope import Data, call_by_name
 def program_of(
     stated: Any, given: Mapping[str, Any], prepared: Mapping[str, Any] | None = None
 ) -> Program:
-    """`stated` is a file's names, a Model, a PyMC model or a function that makes one, or emcee's."""
+    """`stated` is a file's names, a Model, a PyMC model or its maker, or emcee's function."""
     if isinstance(stated, Mapping):
         is_pymc = "model" in stated and "parameters" not in stated
         stated = stated["model"] if is_pymc else Model.from_names(stated)

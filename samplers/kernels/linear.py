@@ -1,11 +1,10 @@
 """The little linear algebra that kernels need, without allocation."""
 
-from numba.extending import register_jitable
-
 from samplers.arrays import Vector
+from samplers.native.build import vectorised
 
 
-@register_jitable(fastmath={"reassoc", "contract"}, _nrt=False)  # sums vectorise; NaN survives
+@vectorised
 def dot(first: Vector, second: Vector) -> float:
     """Over the length of `first`."""
     total = 0.0

@@ -64,7 +64,7 @@ class MarkovChain:
 
     @property
     def is_irreducible(self) -> bool:
-        return len(self.closed_classes[0]) == self.size
+        return bool(len(self.closed_classes[0]) == self.size)
 
     @functools.cached_property
     def _equilibria(self) -> list[Equilibrium]:

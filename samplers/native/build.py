@@ -49,6 +49,11 @@ def compiled(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
+def vectorised(function: Function) -> Function:
+    """Like `compiled`, with sums in any order. NaN and infinities keep their meaning."""
+    return cast(Function, register_jitable(fastmath={"reassoc", "contract"}, _nrt=False)(function))
+
+
 class Entry:
     """A compiled function with a C address. Its annotations give its signature."""
 

@@ -38,7 +38,7 @@ DISCRETE = {
     "geometric": ("p", "0 < p <= 1"),
     "negative_binomial": ("n, p", "n > 0 and 0 < p <= 1"),
 }
-_LIBRARY = ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
+_LIBRARY = ctypes.CDLL(np.random._generator.__file__)
 
 
 class GeneratorType(types.Type):

@@ -227,7 +227,7 @@ class Hamiltonian(Family, frozen=True, kw_only=True):
 
     @property
     def ceiling(self) -> float:
-        return 1 / (6 * self.dimension**0.25)
+        return 1 / (6 * math.pow(self.dimension, 0.25))
 
     def dynamics(self) -> hamiltonian.Dynamics:
         return hamiltonian.Dynamics(

@@ -61,7 +61,8 @@ class Planner:
             names = strays.drifting(self.program.layout, rows["positions"], np.concatenate(fixed))
             if names:
                 reason = (
-                    f"{', '.join(names[:8])} drift without end: the density is flat along a direction "
+                    f"{', '.join(names[:8])} drift without end: the density is flat along a "
+                    "direction "
                     "in them, so the posterior is improper. Give them a proper prior or remove one."
                 )
                 return replace(following, kind="stopped", notes=[reason])

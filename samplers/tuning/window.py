@@ -58,7 +58,7 @@ class Window:
 
     @property
     def efficiency(self) -> float:
-        """Effective draws an evaluation, in the worst direction. Chains that stand still show one each."""
+        """Effective draws an evaluation at worst, less the one that even a still chain shows."""
         return max(self.worst_ess - len(self.positions), 0.2 * self.worst_ess) / max(
             self.evaluations, 1
         )

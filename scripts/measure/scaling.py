@@ -70,7 +70,8 @@ def _peak(draws):
     memory, cpu = usage(resource.RUSAGE_SELF)
     print(
         f"{memory:,.0f} MB in the coordinator, {1e6 * seconds / (4 * draws):.1f} µs a draw "
-        f"({1e6 * cpu / (4 * draws):.1f} µs of the coordinator's CPU), {size:,.0f} MB in {len(stored):,} files"
+        f"({1e6 * cpu / (4 * draws):.1f} µs of the coordinator's CPU), {size:,.0f} MB in "
+        f"{len(stored):,} files"
     )
 
 
