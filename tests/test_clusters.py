@@ -137,7 +137,8 @@ def test_under_ray_job_submit(sample, tmp_path):
         os.mkdir("job")
         Path("job/helper.py").write_text("CENTRE = 2.0")
         write_model(
-            'import helper\nparameters = {"x": Real()}\ndef log_density(x): return -(x - helper.CENTRE)**2',
+            'import helper\nparameters = {"x": Real()}\n'
+            "def log_density(x): return -(x - helper.CENTRE)**2",
             "job/model.py",
         )
         submit = [

@@ -117,7 +117,8 @@ def test_a_gap_matters_only_in_a_column_that_is_used():
 
 def test_text_becomes_codes_with_coords_or_is_refused(sample):
     Path("data.csv").write_text("Site,y\nwest,5\neast,1\nwest,7\n")
-    text = 'parameters = {"m": Real(shape=%s)}\ndef log_density(m, site, y): return -0.5 * np.sum((y - m[site])**2)\n'
+    text = 'parameters = {"m": Real(shape=%s)}\n'
+    text += "def log_density(m, site, y): return -0.5 * np.sum((y - m[site])**2)\n"
     with pytest.raises(InputError, match="'site' holds text"):
         sample(write_model(text % 2), "data.csv")
     model = write_model(text % '"site_labels"' + 'def predict(m, site): return {"y": m[site]}')

@@ -144,14 +144,13 @@ def test_blas_threads_are_a_setting_inline_too(sample, threads):
 def test_large_data_are_shared_on_a_node(nodes):
     np.savez("data.npz", big=np.ones(25_000_000))
     text = """
-        import psutil
         parameters = {"x": Real()}
         def log_density(x, big):
             return -0.5 * (x - big[-1]) ** 2
         def derived(big):
             address = big.ctypes.data
             spans = (line.split() for line in open("/proc/self/maps"))
-            own = next(s for s in spans if int(s[0].split("-")[0], 16) <= address < int(s[0].split("-")[1], 16))
+            own = next(s for s in spans if address < int(s[0].split("-")[1], 16))
             return {"shared": own[1].endswith("s")}
     """
     if sys.platform != "linux":

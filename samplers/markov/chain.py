@@ -76,7 +76,7 @@ class MarkovChain:
 
     @property
     def stationary_distributions(self) -> Any:
-        """One row for each closed class; every mixture of them is stationary too. Sparse if huge."""
+        """One row a closed class; every mixture of them is stationary too. Sparse if huge."""
         classes = self.closed_classes
         weights = np.exp(np.concatenate([each.log_weights for each in self._equilibria]))
         ends = np.cumsum([0, *map(len, classes)])

@@ -153,7 +153,7 @@ class Outset:
         )
 
     def _start(self, density: Density, peaks: list[Peak], chain: int, fallback: Vector) -> Vector:
-        """A point well out on a peak. The chains take the peaks in turn, the farthest apart first."""
+        """A point well out on a peak. Chains take the peaks in turn, the farthest apart first."""
         peak, moving = _spread_out(peaks)[chain % len(peaks)], continuous_coordinates(self.program)
         for attempt in range(30):
             position, reach = peak.position.copy(), OVERDISPERSION * 0.9**attempt
