@@ -57,7 +57,8 @@ def test_the_bundled_studies():
         widths.acceptance.mean().is_monotonic_decreasing
         and 1 <= widths.ess_per_evaluation.mean().idxmax() <= 4
     )
-    assert np.ptp(runner.run_study("example:long_or_many", inline=True).evaluations.values) < 1000
+    table = runner.run_study("example:long_or_many", inline=True)
+    assert (table.chains * (table.warmup + table.draws) == 20_480).all()
 
 
 @pytest.mark.parametrize(
