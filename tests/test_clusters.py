@@ -118,7 +118,7 @@ def test_under_ray_job_submit(sample, tmp_path):
         "no_proxy": "127.0.0.1,localhost",
     }
     ports = [
-        f"--port={free_port()}",
+        f"--port={(own := free_port())}",
         f"--dashboard-port={port}",
         f"--dashboard-agent-listen-port={free_port()}",
     ]
@@ -132,7 +132,10 @@ def test_under_ray_job_submit(sample, tmp_path):
         f"--ray-client-server-port={free_port()}",
         *ports,
     ]
-    head = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    # Named, or the job would join whichever Ray on this machine started last.
+    head = subprocess.Popen(
+        command, env=environment | {"RAY_ADDRESS": f"127.0.0.1:{own}"}, stdout=subprocess.DEVNULL
+    )
     try:
         os.mkdir("job")
         Path("job/helper.py").write_text("CENTRE = 2.0")
@@ -172,7 +175,15 @@ def test_under_ray_job_submit(sample, tmp_path):
 def test_a_wrong_address_is_refused():
     assert (
         "Cannot join"
-        in mcmc("run", "example:mixture", "--address", "nonsense", "--out", "run", code=2).err
+        in mcmc(
+            "run",
+            "example:mixture",
+            "--address",
+            f"127.0.0.1:{free_port()}",
+            "--out",
+            "run",
+            code=2,
+        ).err
     )
     assert not Path("run").exists()
 

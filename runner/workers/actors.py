@@ -1,6 +1,7 @@
 """A pool of Ray actors. They hold no state that matters, so a dead one is simply replaced."""
 
 import contextlib
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -70,6 +71,8 @@ class ActorPool:
 
     def connect(self) -> None:
         self._started = self._thread.submit(self._connect, self._demands["num_cpus"])
+        if self._options.address not in (None, "local") or "RAY_ADDRESS" in os.environ:
+            self._started.result()  # a wrong address is refused before anything is written
 
     def _connect(self, cpus: float) -> Any:
         resources = {name: need * self._size for name, need in self._options.resources.items()}

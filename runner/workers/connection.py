@@ -4,10 +4,12 @@ import contextlib
 import logging
 import math
 import os
+import socket
 import sys
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 from samplers.errors import InputError
 
@@ -95,7 +97,10 @@ def _start(ray: Any, cpus: float, resources: dict[str, float]) -> None:
 
 
 def _join(ray: Any, address: str | None) -> None:
+    place = urlsplit(f"//{(address or os.environ['RAY_ADDRESS']).removeprefix('ray://')}")
     try:
+        if place.port:  # Ray itself would go on trying for many minutes
+            socket.create_connection((place.hostname, place.port), timeout=15).close()
         ray.init(address=address, **QUIET)
     except Exception as error:  # Ray has no one type for it
         cause = str(error).strip().partition("\n")[0]
