@@ -50,6 +50,11 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     def groups(self) -> int | None:
         return GROUPS if self.chains >= NESTED_FROM else None
 
+    @property
+    def target(self) -> dict[str, Any]:
+        """The stopping options, as they come back from JSON."""
+        return {**self.only(STOPPING), "monitor": list(self.monitor)}
+
     def only(self, names: Collection[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 

@@ -1,5 +1,7 @@
 """Whether a model is the one that drew a stored run. Draws of two models are never joined."""
 
+import itertools
+
 import numpy as np
 
 from runner.coordinator.ledger import decision
@@ -11,14 +13,18 @@ from samplers.errors import InputError, RunError
 from samplers.phase import generator_for
 from samplers.program import Program
 
-DRAWS_COMPARED = 12  # of each of the first chains, besides the extremes of the density
+SPACED = 6  # draws compared in each of two chains, besides the extreme ones
+THOROUGH = 150  # for a model that was passed again
+EXTREME_COLUMNS = 4
 TOLERANCE = 1e-6  # stored values pass through their transforms once more
 
 
-def check_continuity(run: Run, program: Program, changes: list[str]) -> None:
+def check_continuity(
+    run: Run, program: Program, changes: list[str], *, thorough: bool = False
+) -> None:
     try:
         with np.errstate(all="ignore"):
-            difference = _first_difference(run, program)
+            difference = _first_difference(run, program, THOROUGH if thorough else SPACED)
     except StoreError:
         raise
     except RunError as error:
@@ -31,12 +37,15 @@ def check_continuity(run: Run, program: Program, changes: list[str]) -> None:
         )
 
 
-def _first_difference(run: Run, program: Program) -> str:
+def _first_difference(run: Run, program: Program, count: int) -> str:
     density, layout = Density(program, generator_for(0)), program.layout
-    stored = {variable.name: variable.shape for variable in run.manifest().variables}
+    manifest, moves = run.manifest(), [planned.label for planned in program.schedule.moves]
+    stored = {variable.name: variable.shape for variable in manifest.variables}
     present = {variable.name: variable.shape for variable in program.variables}
     if list(stored.items()) != list(present.items()):
         return f"It has the quantities {present}, and the run has {stored}."
+    if moves != manifest.moves:
+        return f"It has the moves {moves}, and the run has {manifest.moves}."
 
     def moved(position: np.ndarray, was: float) -> str:
         now = density.at(position)
@@ -54,8 +63,11 @@ def _first_difference(run: Run, program: Program) -> str:
     except InputError:
         return ""
     densities = sample.statistic("lp")[0, :2]
-    spaced = np.linspace(0, sample.draws - 1, DRAWS_COMPARED).astype(int)
-    draws = np.unique([*spaced, *densities.argmin(axis=1), *densities.argmax(axis=1)])
+    spaced = np.linspace(0, sample.draws - 1, count).astype(int)
+    blocks = sample.blocks(np.arange(min(sample.posterior_width, EXTREME_COLUMNS)))
+    series = itertools.chain([densities], (column[:2] for block in blocks for column in block))
+    extremes = [[*each.argmin(axis=1), *each.argmax(axis=1)] for each in series]
+    draws = np.unique([*spaced, *np.ravel(extremes)])
     for draw in draws if program.stores_values else ():
         for row, was in zip(sample.rows(draw, draw + 1)[:2, 0], densities[:, draw], strict=True):
             values = program.values_from(row)

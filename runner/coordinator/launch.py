@@ -52,11 +52,15 @@ def start(
         with _launched(run, loaded, options, watch) as launch:
             key, inputs = bundle.pack(loaded.source, loaded.program.data.used, loaded.data_file)
             created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-            epoch, variables = _epoch(options, key), loaded.program.variables
-            run.create(
-                Manifest(model=loaded.name, created=created, variables=variables, first=epoch),
-                inputs,
+            epoch, program = _epoch(options, key), loaded.program
+            manifest = Manifest(
+                model=loaded.name,
+                created=created,
+                variables=program.variables,
+                moves=[planned.label for planned in program.schedule.moves],
+                first=epoch,
             )
+            run.create(manifest, inputs)
             return launch.coordinate(epoch, observer)
 
 
@@ -70,12 +74,12 @@ def resume(
         changed = {name: value for name, value in given.items() if value is not None}
         options = options_from(epoch.options.only(SAMPLING + STOPPING) | changed)
         is_repaired = model is not None or data is not None
-        is_done = last.status == "converged" and last.target == _target(options)
+        is_done = last.status == "converged" and last.target == options.target
         if is_done and not is_repaired:
             return last
         loaded, edited = load_stored(run, epoch.inputs, model, data)
         with _launched(run, loaded, options, watch) as launch:
-            check_continuity(run, loaded.program, edited)
+            check_continuity(run, loaded.program, edited, thorough=model is not None)
             key = epoch.inputs
             if is_repaired:
                 key, inputs = bundle.pack(loaded.source, loaded.program.data.used, loaded.data_file)
@@ -83,8 +87,7 @@ def resume(
             elif edited:
                 launch.notes.append(
                     f"Changed since the run began: {', '.join(edited)}. The run goes on with "
-                    "its own "
-                    "copy; --model and --data take a repaired file."
+                    "its own copy; --model and --data take a repaired file."
                 )
             following = _epoch(options, key)
             if moved := {n: v for n, v in following.versions.items() if epoch.versions.get(n) != v}:
@@ -108,10 +111,6 @@ def _versions() -> dict[str, str]:
 def _epoch(options: Options, inputs: str) -> Epoch:
     kept = Options(**options.only(SAMPLING + STOPPING))
     return Epoch(options=kept, inputs=inputs, versions=_versions())
-
-
-def _target(options: Options) -> dict[str, Any]:
-    return {**options.only(STOPPING), "monitor": list(options.monitor)}
 
 
 @contextlib.contextmanager
@@ -141,7 +140,7 @@ class Launch:
     def coordinate(self, epoch: Epoch, observer: Observer, *, insist: bool = False) -> Status:
         run, options = self.run, self.options
         chains = [ChainStatus() for _ in range(options.chains)]
-        status = Status(run=run.url, seed=self.seed, target=_target(options), chains=chains)
+        status = Status(run=run.url, seed=self.seed, target=options.target, chains=chains)
         run.take_over(epoch)
         try:
             with self.watch.beating(run, status, options.max_time):

@@ -8,7 +8,7 @@ from runner.columns import Sample
 from runner.convergence import pacing
 from runner.convergence.findings import Circumstances
 from runner.convergence.rule import Verdict, judge
-from runner.options import STOPPING, Options
+from runner.options import Options
 from runner.store.status import Status
 from runner.store.trace import Check, Trace
 from samplers import mixing
@@ -28,10 +28,9 @@ class Monitor:
         self.target, self.status = target, status
         self.table = trace.begin_sampling(phase, list(Chain(trace.program, phase, 0, 0).steps))
         self.circumstances = _circumstances(trace.program, first, phase, target)
-        planned_for = {**target.only(STOPPING), "monitor": list(target.monitor)}
-        if not self.mark.next_check or self.mark.target != planned_for:
+        if not self.mark.next_check or self.mark.target != target.target:
             self.mark.next_check = max(self.table.draws, pacing.first_check(target, phase.rows))
-            self.mark.target, self.mark.watchlist = planned_for, []
+            self.mark.target, self.mark.watchlist = target.target, []
         self._projected = float(self.mark.next_check)
         self._began = time.monotonic(), self.table.draws
         if self.mark.history and self.mark.history[-1].phase == phase.index:

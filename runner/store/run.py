@@ -31,6 +31,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     model: str
     created: str
     variables: list[Variable]
+    moves: list[str]
     first: Epoch
 
 
