@@ -94,6 +94,6 @@ def test_exports_hold_the_run_and_get_its_verdict(sample):
         runner.export("run", name)
         assert runner.diagnose(name).rhat == pytest.approx(runner.diagnose("run").rhat)
     np.testing.assert_array_equal(xarray.open_datatree("run.nc").posterior.z, tree.posterior.z)
-    table = pandas.read_csv("run.csv", float_precision="round_trip")
-    np.testing.assert_array_equal(table[table.chain == 2]["z[C]"], tree.posterior.z[2, :, 2])
+    written = pandas.read_csv("run.csv", dtype=str).query("chain == '2'")["z[C]"].to_numpy()
+    np.testing.assert_array_equal(written.astype(float), tree.posterior.z[2, :, 2])
     assert "exists" in mcmc("export", "run", "run.csv", code=2).err
