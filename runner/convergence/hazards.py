@@ -19,15 +19,16 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
     steps = sample.chains * sample.draws * given.thin
 
     counts = sample.statistic("diverging").sum(axis=(0, 2))
-    if counts.sum() > DIVERGENT_SHARE * steps:
+    # Of kept draws, since a slow chain takes many steps between its approaches to a neck.
+    allowed = 0 if given.has_neck else DIVERGENT_SHARE * sample.chains * sample.draws
+    if counts.sum() > allowed:
         yield Finding(
-            f"{counts.sum() / steps:.2%} of the steps diverged, in "
-            f"{chains_named(np.flatnonzero(counts))}: the posterior has a neck or an edge that "
-            "the sampler cannot enter, so the draws miss it. Reparameterise (for a hierarchical "
-            "model, non-centre it) or tighten the priors.",
+            f"{counts.sum():,.0f} draws diverged, in {chains_named(np.flatnonzero(counts))}: the "
+            "posterior has a neck or an edge that the sampler cannot enter, so the draws miss it. "
+            "Reparameterise (for a hierarchical model, non-centre it) or tighten the priors.",
             need=1.3,
-            hopeless=counts.sum() > 2 * DIVERGENT_SHARE * steps + 10,
-            cure="divergences" if counts.sum() > DIVERGENT_SHARE * steps + 2 else "",
+            hopeless=counts.sum() > 2 * allowed + 10,
+            cure="divergences" if counts.sum() > allowed + 2 else "",
         )
 
     weights = sample.statistic("log_weight")

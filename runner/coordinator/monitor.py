@@ -105,6 +105,7 @@ def _circumstances(program: Program, first: Phase, phase: Phase, target: Options
     return Circumstances(
         thin=phase.thin,
         warmup_steps=phase.progress.steps,
+        has_neck=phase.progress.has_neck,
         groups=target.groups,
         mode_weights=tuple(phase.modes.weights) if phase.modes else (),
         mode_places=tuple(mode_places(program, phase.modes)) if phase.modes else (),

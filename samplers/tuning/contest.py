@@ -20,7 +20,7 @@ MOST_FITTED_WITH_GRADIENT = 60  # dimensions; beyond this only a near-normal pos
 MOST_SLICED = 30  # dimensions in which slices stand in for a gradient down a neck
 RETRIAL = 6  # a loser is tried again when warm-up has grown this many times
 ACCEPTANCES = (0.8, 0.9, 0.97, 0.995)  # wanted of a gradient step, as divergences persist
-DIVERGENT_SHARE = 0.001  # of the steps, above which no run has converged
+DIVERGENT_SHARE = 0.001  # of the draws, above which no run has converged
 
 
 class Round(NamedTuple):
