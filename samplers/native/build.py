@@ -27,7 +27,8 @@ from samplers.native.struct import Address, Struct, numba_type_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PASSING = "passing"  # begins the identity of code that no later process will ask for
-TIED_TO_PROCESS = ("numba.dynamic.globals", ".numba.unresolved$", "missing Environment")
+TIED_TO_PROCESS = ("numba.dynamic.globals", ".numba.unresolved$")
+CALLS_PYTHON = ("PySys_WriteStdout", "PyObject_Call")  # through an environment that stays here
 _LOCK = threading.RLock()
 
 
@@ -147,7 +148,8 @@ def _compile(key: str, build: Callable[[], Any]) -> MachineCode | None:
         code = MachineCode(failure=str(error))
     else:
         text = function.inspect_llvm()
-        if any(sign in text for sign in TIED_TO_PROCESS):
+        signs = TIED_TO_PROCESS + CALLS_PYTHON * ("missing Environment" in text)
+        if any(sign in text for sign in signs):
             _loaded[key] = function.address, function  # it holds addresses of this process
             return None
         code = MachineCode(function.native_name, _machine().emit_object(llvm.parse_assembly(text)))
