@@ -26,7 +26,7 @@ def _fixed(draws, *others):
 
 
 def workers():
-    one, two = (our_run(REGRESSION, *_fixed(40_000, "--workers", n))[0] for n in (1, 2))
+    one, two = (our_run(REGRESSION, *_fixed(36_000, "--workers", n))[0] for n in (1, 2))
     return "Two workers against one", f"{one:.0f} s and {two:.0f} s: {one / two:.2f} times faster"
 
 
@@ -49,7 +49,7 @@ def _overhead(model, draws):
     bare, whole = 4 * (time.perf_counter() - began), json.loads(resumed)["seconds"]
     cost = 1e6 * bare / (4 * draws * sum(variable.size for variable in program.variables))
     return (
-        f"Checkpoints and monitoring at {cost:.2g} µs a stored scalar",
+        f"Checkpoints and monitoring at {cost:.3g} µs a stored scalar",
         f"{1 - bare / whole:.0%} of {whole:.0f} s",
     )
 
@@ -99,7 +99,7 @@ def measure():
     rows = [
         workers(),
         many_chains(),
-        _overhead(REGRESSION, 40_000),
+        _overhead(REGRESSION, 36_000),
         _overhead("example:mixture", 4_000_000),
     ]
     print_table(["What", "Measured"], [*rows, *map(length, (200_000, 2_000_000)), study()])
