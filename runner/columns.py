@@ -23,7 +23,7 @@ class Sample:
     draws: int
     posterior: list[Variable]
     statistics: list[Variable]
-    read: Callable[[Indices], Array]  # ascending columns -> column by chain by draw
+    reader: Callable[[Indices, int], Array]  # of these columns, from this draw on
     arrays: Sequence[Any] = ()
 
     @classmethod
@@ -31,8 +31,21 @@ class Sample:
         cls, arrays: Sequence[Any], posterior: list[Variable], stats: list[Variable]
     ) -> "Sample":
         chains, draws = arrays[0].shape[:2]
-        return cls(
-            chains, draws, posterior, stats, lambda at: read_columns(arrays, at, 0, draws), arrays
+        reader = functools.partial(read_columns, arrays, stop=draws)
+        return cls(chains, draws, posterior, stats, reader, arrays)
+
+    def read(self, columns: Indices) -> Array:
+        """Ascending columns, as column by chain by draw."""
+        return self.reader(columns, 0)
+
+    def latest(self, draws: int) -> "Sample":
+        skip = max(self.draws - draws, 0)
+        return Sample(
+            self.chains,
+            self.draws - skip,
+            self.posterior,
+            self.statistics,
+            lambda columns, start: self.reader(columns, skip + start),
         )
 
     @functools.cached_property
@@ -67,6 +80,9 @@ class Sample:
         variable, element = self.place(operator.index(column))
         return variable.label(element)
 
+    def spaced(self, columns: Indices, stride: int) -> Array:
+        return np.concatenate([block[..., ::stride].copy() for block in self.blocks(columns)])
+
     def blocks(self, columns: Indices) -> Iterator[Array]:
         """These columns in bounded memory: one column at a time, if need be."""
         step = max(BLOCK_VALUES // max(self.chains * self.draws, 1), 1)
@@ -91,6 +107,8 @@ def read_columns(
         for first in range(start, stop, stripe):
             last = min(first + stripe, stop)
             part = np.asarray(array[:, first:last, *box])
-            chosen = part[:, :, *(axis - axis.min() for axis in at)] if shape else part[..., None]
-            out[near, :, first - start : last - start] = chosen.transpose(2, 0, 1)
+            if part[0, 0].size > len(near):
+                part = part[:, :, *(axis - axis.min() for axis in at)]
+            chosen = np.moveaxis(part.reshape(chains, last - first, -1), 2, 0)
+            out[near[0] : near[-1] + 1, :, first - start : last - start] = chosen
     return out

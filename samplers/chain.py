@@ -79,13 +79,13 @@ class Chain:
             "values": layout.size,
             "statistics": len(STATISTICS),
             "acceptances": len(self.steps),
-            "positions": layout.dimension,
+            "positions": layout.dimension if phase.kind == "warmup" or phase.modes else 0,
             "gradients": layout.dimension if learns else 0,
             "tilts": phase.tempering.powers.size + 2 if phase.tempering else 0,
         }
 
     def advance(self, count: int) -> Rows:
-        rows = {name: np.zeros((count, width)) for name, width in self._widths().items()}
+        rows = {name: np.empty((count, width)) for name, width in self._widths().items()}
         for name, array in rows.items():
             setattr(self.sweeps, name, array)
         with np.errstate(all="ignore"):

@@ -29,7 +29,9 @@ def fixed_step(density: Density, planned: Planned) -> Step:
         update = user_moves.Update(
             spans=spans, forward=forward, backward=own.get("backward", forward)
         )
-        return step_of(user_moves.gibbs if isinstance(move, Gibbs) else user_moves.hastings, update)
+        if isinstance(move, Gibbs):
+            return step_of(user_moves.gibbs, update, needs_density=False)
+        return step_of(user_moves.hastings, update)
     if isinstance(move, BirthDeath | SplitMerge):
         components = jumps.Components(
             count=spans[0],

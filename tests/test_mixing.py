@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from samplers import mixing
+from samplers.mixing.ranks import measure
 
 
 @given(
@@ -41,3 +42,21 @@ def test_nested_rhat_sees_groups_apart_and_forgives_short_chains():
     assert mixing.measure(draws, groups=8).rhat[0] < 1.01
     draws[:, ::8] += 2
     assert mixing.measure(draws, groups=8).rhat[0] > 1.03
+
+
+@settings(max_examples=12)
+@given(
+    seed=st.integers(0, 10**6),
+    chains=st.sampled_from([2, 4, 7, 64]),
+    memory=st.sampled_from([-0.6, 0.0, 0.7, 0.995]),
+    shape=st.sampled_from([np.positive, np.round, np.exp, np.sign, lambda x: np.maximum(x, 0)]),
+    apart=st.sampled_from([(0, 1), (0.5, 1), (0, 1.5)]),
+)
+def test_a_long_column_is_binned_to_nearly_the_same(seed, chains, memory, shape, apart):
+    noise = np.random.default_rng(seed).standard_normal((chains, mixing.MOST_RANKED // chains + 1))
+    series = lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise)
+    series[0] = apart[0] + apart[1] * series[0]
+    columns = shape(series)[None]
+    (rhat, *sizes), (exact_rhat, *exact_sizes) = mixing.measure(columns), measure(columns, None)
+    assert rhat[0] - 1 == pytest.approx(exact_rhat[0] - 1, rel=0.01, abs=1e-5)
+    assert np.ravel(sizes) == pytest.approx(np.ravel(exact_sizes), rel=0.01)

@@ -130,9 +130,7 @@ def _filled(table: Table, sample: Sample, job: PerDraw, rng: np.random.Generator
                 raise InputError(
                     f"{variable.name!r} must keep its shape and type from draw to draw."
                 )
-        table.append(
-            np.dstack([results[f.variable.name].reshape(*rows.shape[:2], -1) for f in table.fields])
-        )
+        table.append([results[f.variable.name].reshape(*rows.shape[:2], -1) for f in table.fields])
         table.write()
         table.stage.flush()
         table.settle()

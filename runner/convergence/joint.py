@@ -27,7 +27,7 @@ def largest_difference(sample: Sample, columns: Indices, groups: int | None) -> 
     stride = max(sample.draws // max(MOST_DRAWS // sample.chains, 32), 1)
     for start in range(0, len(columns) - 1, BLOCK):
         block = columns[start : start + BLOCK]
-        draws = np.concatenate([part[..., ::stride].copy() for part in sample.blocks(block)])
+        draws = sample.spaced(block, stride)
         if sample.chains == 1:
             draws = mixing.halves(mixing.halves(draws))
         if draws.shape[2] < 2 * mixing.FEWEST_DRAWS:

@@ -1,5 +1,6 @@
 """The stopping rule."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from samplers.variable import Variable
 
 WATCHED = 6  # the most scalars, by each measure, that screen the next check
 JOINT_BOUND = 1.03  # on half the draws and along the worst direction, so wider than --rhat
+JOINT_ESS = 100_000  # its few thousand draws are independent enough within this many
 WATCHED_STATISTICS = ("lp", "total_log_likelihood", "mode")
 
 
@@ -83,8 +85,9 @@ def judge(
         if screened.findings and not screened.hopeless:
             return screened
     verdict, varying = _judged(sample, columns, target, given)
-    if verdict.converged:
-        difference = largest_difference(sample, varying, given.groups)
+    if verdict.converged and varying.size:
+        stretch = sample.latest(math.ceil(sample.draws * min(JOINT_ESS / verdict.ess, 1)))
+        difference = largest_difference(stretch, varying, given.groups)
         if difference.rhat >= max(JOINT_BOUND, 1 + 3 * (target.rhat - 1)):
             names = listed(sample.label(column) for column in difference.columns)
             verdict.findings.append(

@@ -26,7 +26,9 @@ class Monitor:
     ) -> None:
         self.trace, self.mark, self.phase = trace, trace.mark, phase
         self.target, self.status = target, status
-        self.table = trace.begin_sampling(phase, list(Chain(trace.program, phase, 0, 0).steps))
+        moves = list(Chain(trace.program, phase, 0, 0).steps)
+        expected = int(min(target.ess / target.chains, target.draw_limit))
+        self.table = trace.begin_sampling(phase, moves, expected)
         self.circumstances = _circumstances(trace.program, first, phase, target)
         if not self.mark.next_check or self.mark.target != target.target:
             self.mark.next_check = max(self.table.draws, pacing.first_check(target, phase.rows))

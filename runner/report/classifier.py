@@ -14,7 +14,7 @@ MOST_CLASSES = 8
 def r_star(sample: Sample, columns: Indices) -> tuple[float, float]:
     """With its standard error. Later draws are held out: neighbours would give a chain away."""
     stride = max(sample.chains * sample.draws // MOST_DRAWS, 1)
-    draws = np.concatenate([block[..., ::stride].copy() for block in sample.blocks(columns)])
+    draws = sample.spaced(columns, stride)
     classes, cut = min(sample.chains, MOST_CLASSES), draws.shape[2] * 2 // 3
     labels = np.broadcast_to(np.arange(sample.chains)[:, None] % classes, draws.shape[1:])
     train, test = (part.reshape(len(columns), -1).T for part in np.split(draws, [cut], axis=2))

@@ -1,6 +1,6 @@
 """Arrays of the trace that grow together, draw by draw, with their newest rows in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from samplers.arrays import Array, Indices
 from samplers.variable import Variable
 
 KEPT_VALUES = 1 << 23  # beyond this many, published rows leave memory
-STRIPE_VALUES = 1 << 21  # in the chunks that hold one stretch of draws
-MOST_CHUNK_DRAWS = 1 << 14
+STRIPE_VALUES = 1 << 22  # in the chunks that hold one stretch of draws
+CHUNK_DRAWS = 1 << 14
 
 
 class Field(NamedTuple):
@@ -32,27 +32,35 @@ class Field(NamedTuple):
 
 
 class Table:
-    def __init__(self, stage: Stage, fields: list[Field], chains: int, published: int = 0) -> None:
+    def __init__(
+        self, stage: Stage, fields: list[Field], chains: int, published: int = 0, expected: int = 0
+    ) -> None:
+        """With many draws `expected`, chunks are longer, and so fewer."""
         self.stage, self.fields, self.chains = stage, fields, chains
         self.edges = np.cumsum([0, *(field.variable.size for field in fields)])
         self.width = int(self.edges[-1])
-        self.chunk_draws = int(
-            np.clip(STRIPE_VALUES // (chains * self.width), 16, MOST_CHUNK_DRAWS)
-        )
+        longest = max(CHUNK_DRAWS, expected // 8)
+        self.chunk_draws = int(np.clip(STRIPE_VALUES // (chains * self.width), 16, longest))
         self.draws = self.published = self._base = published
-        self._pieces: list[Array] = []  # chain by draw by column, from `_base` on
+        self._pieces: list[Array] = []  # column by chain by draw, from `_base` on
         if published:
             self.chunk_draws = self._stored()[0].chunks[1]
             self._base -= published % self.chunk_draws
-            tail = read_columns(self._stored(), np.arange(self.width), self._base, published)
-            self._pieces = [tail.transpose(1, 2, 0)]
+            self._pieces = [
+                read_columns(self._stored(), np.arange(self.width), self._base, published)
+            ]
 
     def _stored(self) -> list[Any]:
         return open_arrays(self.stage.run, [field.path for field in self.fields])
 
-    def append(self, rows: Array) -> None:
-        self._pieces.append(rows)
-        self.draws += rows.shape[1]
+    def append(self, parts: Sequence[Array]) -> None:
+        """Each is chain by draw, with any further axes. Together they fill every column."""
+        piece, at = np.empty((self.width, *parts[0].shape[:2])), 0
+        for part in parts:
+            columns = np.moveaxis(part.reshape(*piece.shape[1:], -1), 2, 0)
+            piece[at : (at := at + len(columns))] = columns
+        self._pieces.append(piece)
+        self.draws += piece.shape[2]
 
     @property
     def is_full(self) -> bool:
@@ -62,17 +70,17 @@ class Table:
         """The pieces in memory from this draw on, each with its first draw."""
         at = self._base
         for piece in self._pieces:
-            if at + piece.shape[1] > start:
-                yield max(at, start), piece[:, max(start - at, 0) :]
-            at += piece.shape[1]
+            if at + piece.shape[2] > start:
+                yield max(at, start), piece[..., max(start - at, 0) :]
+            at += piece.shape[2]
 
-    def read(self, columns: Indices) -> Array:
+    def read(self, columns: Indices, start: int) -> Array:
         """Column by chain by draw."""
-        out = np.empty((len(columns), self.chains, self.draws))
-        if self._base:
-            read_columns(self._stored(), columns, 0, self._base, out)
-        for at, piece in self._held(0):
-            out[..., at : at + piece.shape[1]] = piece[..., columns].transpose(2, 0, 1)
+        out = np.empty((len(columns), self.chains, self.draws - start))
+        if start < self._base:
+            read_columns(self._stored(), columns, start, self._base, out)
+        for at, piece in self._held(start):
+            out[..., at - start : at - start + piece.shape[2]] = piece[columns]
         return out
 
     def write(self) -> None:
@@ -80,8 +88,7 @@ class Table:
         if self.draws == self.published and self.fields[0].path in self.stage:
             return
         start, stop = self.published - self.published % self.chunk_draws, self.draws
-        empty = np.zeros((self.chains, 0, self.width))
-        rows = np.concatenate([empty, *(piece for _, piece in self._held(start))], axis=1)
+        pieces = [np.zeros((self.width, self.chains, 0)), *(p for _, p in self._held(start))]
         for field, first, last in zip(self.fields, self.edges, self.edges[1:], strict=False):
             shape, room = field.variable.shape, CHUNK_VALUES // (self.chains * self.chunk_draws)
             array = self.stage.array(
@@ -91,8 +98,10 @@ class Table:
                 field.dtype,
                 ("chain", "draw", *field.variable.dimensions),
             )
-            values: Array = rows[..., first:last].astype(field.dtype, copy=False)
-            array[:, start:] = values.reshape(self.chains, stop - start, *shape)
+            columns: Array = np.concatenate(
+                [piece[first:last] for piece in pieces], 2, dtype=field.dtype, casting="unsafe"
+            )
+            array[:, start:] = np.moveaxis(columns, 0, 2).reshape(self.chains, stop - start, *shape)
             self.stage.coordinates(field.group, field.variable.coords)
         for group in {field.group for field in self.fields}:
             self.stage.coordinates(group, {"chain": np.arange(self.chains)})

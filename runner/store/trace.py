@@ -73,13 +73,15 @@ class Trace:
         names += ["diverging"] * self.program.has_gradient
         return [_statistic(name) for name in names]
 
-    def _table(self, prefix: str, statistics: list[Variable], published: int) -> Table:
+    def _table(
+        self, prefix: str, statistics: list[Variable], published: int, expected: int = 0
+    ) -> Table:
         groups = {f"{prefix}posterior": self.program.variables, f"{prefix}sample_stats": statistics}
         for group, variables in groups.items():
             described = msgspec.json.encode(variables).decode()
             self.stage.group(group, variables=described, inference_library="mcmc-runner")
         fields = [Field(group, variable) for group in groups for variable in groups[group]]
-        return Table(self.stage, fields, self.chains, published)
+        return Table(self.stage, fields, self.chains, published, expected)
 
     def note_starts(self, phase: Phase) -> None:
         """Where the chains first set out, as stored values."""
@@ -93,7 +95,7 @@ class Trace:
                 rows = np.full((len(values), sum(v.size for v in self.program.variables)), np.nan)
             self.stage.constant("starts/values", rows, ("chain", "column"))
 
-    def begin_sampling(self, phase: Phase, moves: list[str]) -> Table:
+    def begin_sampling(self, phase: Phase, moves: list[str], expected: int) -> Table:
         self.statistics = self._common_statistics()
         self.statistics.append(Variable("acceptance", (len(moves),), ("move",), {"move": moves}))
         if any(tuning.name == "fitted" for tuning in phase.tunings):
@@ -104,7 +106,7 @@ class Trace:
             powers = phase.tempering.powers.tolist()
             tilt = Variable("tilt", (len(powers),), ("power",), {"power": powers})
             self.statistics += [_statistic("round_trips"), _statistic("misses"), tilt]
-        self.kept = self._table("", self.statistics, self.mark.draws)
+        self.kept = self._table("", self.statistics, self.mark.draws, expected)
         return self.kept
 
     def discard_kept(self) -> None:
@@ -117,7 +119,7 @@ class Trace:
         if self.kept:
             table, wanted = self.kept, self.statistics
         named = _named_statistics(phase, rows)
-        table.append(np.dstack([rows["values"], *(named[variable.name] for variable in wanted)]))
+        table.append([rows["values"], *(named[variable.name] for variable in wanted)])
 
     @property
     def tables(self) -> list[Table]:
@@ -152,9 +154,9 @@ def _statistic(name: str) -> Variable:
 def _named_statistics(phase: Phase, rows: Rows) -> dict[str, Array]:
     named = dict(zip(sweep.STATISTICS, np.moveaxis(rows["statistics"], 2, 0), strict=True))
     rates = rows["acceptances"]  # NaN for a move that was not tried
-    tried = np.isfinite(rates)
+    tried, ones = np.isfinite(rates), np.ones(rates.shape[2])
     named["acceptance"] = rates
-    named["acceptance_rate"] = np.where(tried, rates, 0).sum(axis=2) / tried.sum(axis=2)
+    named["acceptance_rate"] = (np.where(tried, rates, 0) @ ones) / (tried @ ones)
     named["diverging"] = named["diverging"] > 0
     named["window"] = np.full(rates.shape[:2], phase.index)
     if phase.tempering:

@@ -10,10 +10,11 @@ DIRECT_LAGS = 400  # beyond this a Fourier transform is cheaper
 
 
 class Series(Struct):
-    centred: Matrices  # column by chain by draw
+    draws: int  # of a chain
+    centred: Matrices  # column by chain by draw; only read where `covariances` is empty
     between: Vector  # the variance of each column's chain means
     covariances: Matrix  # column by lag, averaged over chains; empty to compute them as needed
-    times: Vector  # the result; NaN where more than DIRECT_LAGS are needed
+    times: Vector  # the result; NaN where more lags are needed than are given or affordable
 
 
 class Ranking(Struct):
@@ -40,14 +41,15 @@ def _covariance(series: Series, column: int, lag: int) -> float:
 @compiled
 def _time(series: Series, column: int) -> float:
     """Geyer's initial monotone sequence."""
-    draws, variance = series.centred.shape[2], _covariance(series, column, 0)
+    draws, variance = series.draws, _covariance(series, column, 0)
+    lags = series.covariances.shape[1] if series.covariances.size else DIRECT_LAGS
     within, pooled = variance * draws / (draws - 1), variance + series.between[column]
     if not pooled > 0:
         return 1.0
     even, odd = 1.0, 1 - (within - _covariance(series, column, 1)) / pooled
     lag, total, smallest = 1, 0.0, math.inf
     while lag < draws - 3 and even + odd > 0:
-        if lag > DIRECT_LAGS and not series.covariances.size:
+        if lag + 2 >= lags:
             return math.nan
         smallest = even + odd if even + odd < smallest else smallest
         total += smallest

@@ -11,7 +11,6 @@ from samplers.kernels.target import (
     Point,
     Target,
     copy_point,
-    current_density,
     evaluate,
     log_density,
     metropolis_test,
@@ -56,7 +55,6 @@ def update_force(dynamics: Dynamics, point: Point) -> None:
 def launch(target: Target, dynamics: Dynamics) -> float:
     """Start a trajectory at the current point, in `target.proposal`. Returns its energy."""
     if not target.current.has_gradient:
-        current_density(target)
         evaluate(target, target.current, True)
     copy_point(target.current, target.proposal)
     for i in range(dynamics.momentum.size):

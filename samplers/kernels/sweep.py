@@ -6,6 +6,7 @@ from samplers.arrays import Indices, Matrix, Vector
 from samplers.kernels.target import (
     Point,
     Target,
+    catch_up,
     copy,
     copy_point,
     current_density,
@@ -29,6 +30,7 @@ class Step(Struct):
 
     kernel: Address
     settings: Address
+    needs_density: bool = True
     share: float = 1.0  # the probability that the stage picks it
     step_size: float = 1.0
     largest_step_size: float = math.inf
@@ -63,8 +65,8 @@ class Sweeps(Struct):
     values: Matrix  # the rows that are filled
     statistics: Matrix
     acceptances: Matrix
-    positions: Matrix
-    gradients: Matrix  # no columns unless they are wanted
+    positions: Matrix  # this and the next have no columns unless they are wanted
+    gradients: Matrix
     tilts: Matrix  # round trips, misses, then each rung's log density ratio to the reference
 
 
@@ -89,6 +91,8 @@ def _sweep(target: Target, stages: list[Stage]) -> None:
                 remaining -= step.share
                 if remaining < 0:
                     break
+        if step.needs_density:
+            catch_up(target)
         acceptance = call(step.kernel, target, step.settings, step.step_size)
         step.tried += 1
         step.accepted += acceptance
@@ -127,7 +131,7 @@ def _draw_reference(target: Target, ladder: Ladder) -> None:
 def _temper(target: Target, ladder: Ladder) -> None:
     """Move the hot rungs, then swap the even or the odd pairs, in turn."""
     last, floor = ladder.powers.size - 1, target.floor
-    current_density(target)
+    catch_up(target)
     copy_point(target.current, ladder.points[last])
     target.floor = math.inf  # hot rungs roam where the posterior has no mass
     for rung in range(last):
@@ -159,6 +163,7 @@ def _temper(target: Target, ladder: Ladder) -> None:
 @compiled
 def _record(target: Target, sweeps: Sweeps, row: int) -> None:
     current, statistics, ladder = target.current, sweeps.statistics[row], sweeps.ladder
+    catch_up(target)
     statistics[LP], statistics[LOG_LIKELIHOOD] = current_density(target), current.log_likelihood
     if sweeps.gradients.size:
         if not current.has_gradient:
@@ -168,7 +173,8 @@ def _record(target: Target, sweeps: Sweeps, row: int) -> None:
     statistics[DIVERGENCES], statistics[LOG_WEIGHT] = target.divergences, target.log_weight
     target.evaluations = target.undefined = target.divergences = 0
     copy(current.values, sweeps.values[row])
-    copy(current.position, sweeps.positions[row])
+    if sweeps.positions.size:
+        copy(current.position, sweeps.positions[row])
     for i in range(len(sweeps.steps)):
         step = sweeps.steps[i]
         sweeps.acceptances[row, i] = step.accepted / step.tried if step.tried else math.nan

@@ -34,7 +34,7 @@ class Point(Struct):
     log_prior: float = 0.0  # the whole density where the model does not split it
     log_likelihood: float = 0.0
     log_reference: float = 0.0
-    has_density: bool = False
+    has_density: bool = False  # if not, only the values are current
     has_gradient: bool = False
 
 
@@ -189,12 +189,33 @@ def evaluate(target: Target, point: Point, with_gradient: bool) -> float:
 
 
 @compiled
-def current_density(target: Target) -> float:
-    """The cached log-density, computed afresh if a Gibbs draw has moved the point."""
+def _locate(target: Target, point: Point) -> bool:
+    for span in target.spans:  # noqa: SIM110  (Numba has no generators here)
+        if not unconstrain(span, point.values, point.position):
+            return False
+    return True
+
+
+@compiled
+def realign(target: Target) -> None:
+    """Move values that a Gibbs draw has left on a bound just inside it, or refuse them."""
+    if _locate(target, target.current):
+        constrain(target.spans, target.current.position, target.current.values)
+    else:
+        target.fault = IMPOSSIBLE_DRAW
+
+
+@compiled
+def catch_up(target: Target) -> None:
+    """Compute the position and density, if a Gibbs draw has changed the values."""
     if not target.current.has_density:
-        evaluate(target, target.current, False)
-        if log_density(target, target.current) == -math.inf and not target.fault:
-            target.fault = IMPOSSIBLE_DRAW
+        is_inside = _locate(target, target.current)
+        if not (is_inside and evaluate(target, target.current, False) > -math.inf):
+            target.fault = target.fault or IMPOSSIBLE_DRAW
+
+
+@compiled
+def current_density(target: Target) -> float:
     return log_density(target, target.current)
 
 
@@ -212,10 +233,7 @@ def metropolis_test(target: Target, log_ratio: float) -> float:
 @entry
 def locate(target: Target, point: Point) -> float:
     """Set the position from the values. Returns 0 if they are outside the support."""
-    for span in target.spans:
-        if not unconstrain(span, point.values, point.position):
-            return 0.0
-    return 1.0
+    return float(_locate(target, point))
 
 
 @entry

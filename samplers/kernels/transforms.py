@@ -109,6 +109,18 @@ def unconstrain(span: Span, values: Vector, position: Vector) -> bool:
 
 
 @compiled
+def is_plainly_inside(span: Span, values: Vector) -> bool:
+    """A quick test that never passes a value on a bound, or a vector with a joint constraint."""
+    for i in range(length(span, values)):
+        low, high, value = span.low[i], span.high[i], values[span.value_start + i]
+        if not (
+            low <= value <= high and value % 1 == 0 if span.kind == INTEGER else low < value < high
+        ):
+            return False
+    return span.kind in (BOUNDED, INTEGER)
+
+
+@compiled
 def pull_back(spans: list[Span], values: Vector, slopes: Vector, gradient: Vector) -> None:
     """The position's gradient, Jacobian included, from the slopes of the continuous values."""
     at = 0

@@ -10,13 +10,13 @@ from samplers.kernels.target import (
     Routine,
     Target,
     copy,
-    copy_point,
     current_density,
     evaluate,
     invoke,
     metropolis_test,
+    realign,
 )
-from samplers.kernels.transforms import Span, constrain, length, unconstrain
+from samplers.kernels.transforms import Span, is_plainly_inside, length, unconstrain
 from samplers.native import Struct, compiled, entry
 
 
@@ -68,14 +68,23 @@ def natural_test(target: Target, log_ratio: float) -> float:
 
 @entry
 def gibbs(target: Target, update: Update, _step_size: float) -> float:
-    count = ask(target, update.forward, target.current.values)
-    proposal = target.proposal
-    if count >= 0 and _take_values(target, update.spans, count):
-        constrain(target.spans, proposal.position, proposal.values)
-        proposal.has_density, proposal.has_gradient = False, False
-        copy_point(proposal, target.current)
-    elif not target.fault:
-        target.fault = IMPOSSIBLE_DRAW
+    """Sets only the values. The position and density wait until another kind of step needs them."""
+    current, results = target.current, target.frame.results
+    count, at, is_plain = ask(target, update.forward, current.values), 0, True
+    current.has_density = current.has_gradient = False
+    for span in update.spans:
+        size = length(span, current.values)
+        if not 0 <= size <= span.capacity:
+            target.fault = target.fault or IMPOSSIBLE_DRAW
+            break
+        if at + size <= count:
+            copy(results[at : at + size], current.values[span.value_start :])
+            is_plain = is_plain and is_plainly_inside(span, current.values)
+        at += size
+    if at != count and not target.fault:
+        target.fault = WRONG_SIZE
+    if not (is_plain or target.fault):
+        realign(target)
     return 1.0
 
 

@@ -1,5 +1,6 @@
 """How long the windows of warm-up are, and when it ends."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from samplers.phase import Phase, Progress
@@ -10,6 +11,7 @@ from samplers.tuning.window import Window
 GROWTH = 1.7  # of the evaluations from one window to the next
 STICKING = 0.25
 THOROUGH_ESS = 2000  # by warm-up's estimate, which misses rare long excursions
+KEEPING = 2.0  # the cost of keeping a draw, in sweeps of a Gibbs sampler
 APART_STEPS = 3000
 WARMUP_SHARE = 0.15  # of the projected cost of sampling, beyond which tuning no longer pays
 MOST_EVALUATIONS = 2_000_000  # of a chain in one window; warm-up then ends, settled or not
@@ -64,6 +66,16 @@ def fewest_steps(phase: Phase, window: Window) -> int:
     if phase.progress.has_neck:
         return min(thorough, 20 * phase.progress.steps)
     return 0 if _is_plain(phase) else min(phase.progress.steps, thorough)
+
+
+def thinning_of_gibbs(time: float) -> int:
+    """The most efficient for this autocorrelation time (Owen 2017).
+
+    A sweep never evaluates the density, but a kept draw does, and is stored and diagnosed.
+    """
+    thins = np.arange(1, max(time, 1) + 2)
+    correlations = max((time - 1) / (time + 1), 0) ** thins
+    return int(thins[np.argmin((thins + KEEPING) * (1 + correlations) / (1 - correlations))])
 
 
 def window_steps(phase: Phase, last: Window | None, has_one_move: bool) -> int:

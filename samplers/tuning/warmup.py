@@ -9,7 +9,7 @@ from samplers.arrays import Matrix
 from samplers.chain import log_density_of
 from samplers.density import Density
 from samplers.kernels.sweep import DIVERGENCES, EVALUATIONS, LP
-from samplers.moves import Block
+from samplers.moves import Block, Gibbs
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
@@ -21,6 +21,7 @@ from samplers.tuning.window import Window
 
 MOST_ROWS = 3000  # stored for a window; longer ones are thinned
 MOST_VALUES = 4_000_000
+MOST_THINNING = 1000
 NECK = 15.0  # in log-density
 MOST_RETURNS = 3  # from sampling to warm-up
 
@@ -195,14 +196,20 @@ class Planner:
         thin = -(-steps // most)
         return replace(phase, rows=steps // thin, thin=thin)
 
+    def _thinning(self, phase: Phase, window: Window) -> int:
+        moves, per_draw = self.program.schedule.moves, window.steps / window.typical_ess
+        if len(phase.tunings) == len(moves) == 1:
+            per_draw = phase.tunings[0].steps_per_draw
+        # Keeping four draws an autocorrelation time loses about 2% of the information.
+        thin = per_draw / 4
+        if all(isinstance(planned.move, Gibbs) for planned in moves):
+            thin = max(thin, settling.thinning_of_gibbs(window.steps / window.worst_ess))
+        return int(np.clip(thin, 1, MOST_THINNING))
+
     def _sampling(self, phase: Phase, window: Window | None) -> Phase:
         thin, floor = 1, phase.start_densities.min()
         if window:
-            per_draw = window.steps / window.typical_ess
-            if len(phase.tunings) == len(self.program.schedule.moves) == 1:
-                per_draw = phase.tunings[0].steps_per_draw
-            # Keeping four draws an autocorrelation time loses about 2% of the information.
-            thin, floor = int(np.clip(per_draw / 4, 1, 1000)), window.log_densities.min()
+            thin, floor = self._thinning(phase, window), window.log_densities.min()
         thin = self.aims.thin or thin
         names = [tuning.name for tuning in phase.tunings]
         names += [p.label for p in self.program.schedule.moves if not isinstance(p.move, Block)]

@@ -17,62 +17,56 @@ JAGS_MODEL = """model {
     }
     beta ~ dgamma(0.01, 1)
 }"""
-JAGS_STEPS = 2_000_000
+JAGS_STEPS = 4_000_000
+JAGS_SCRIPT = f"""model in "model"
+data in "data"
+compile
+initialize
+monitor beta
+monitor rate
+update {JAGS_STEPS}
+"""
 
 
 def _jags(pumps):
-    """Its draws stay in memory, and its diagnostics are not timed."""
+    """Its rates with the draws in memory and on disk. Its diagnostics are not timed."""
     data = read_data(pumps)
+    columns = "".join(f"{name} <- c({', '.join(map(str, data[name]))})\n" for name in data)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model").write_text(JAGS_MODEL)
-        Path(folder, "data").write_text(
-            "".join(f"{name} <- c({', '.join(map(str, data[name]))})\n" for name in data)
-        )
+        Path(folder, "data").write_text(columns)
+        seconds = {}
+        for name, last in (("JAGS, draws in memory", ""), ("JAGS, draws on disk", "coda *")):
+            Path(folder, "script").write_text(f"{JAGS_SCRIPT}{last}\nexit\n")
+            seconds[name] = timed("jags", "script", cwd=folder)[0]
+        beta = np.loadtxt(Path(folder, "CODAchain1.txt"), usecols=1, max_rows=JAGS_STEPS)
+    return {name: _ess(beta[None]) / spent for name, spent in seconds.items()}
 
-        def run(*commands):
-            Path(folder, "script").write_text(
-                "\n".join(
-                    [
-                        'model in "model"',
-                        'data in "data"',
-                        "compile",
-                        "initialize",
-                        *commands,
-                        "exit",
-                    ]
-                )
-            )
-            return timed("jags", "script", cwd=folder)[0]
 
-        seconds = run("monitor beta", "monitor rate", f"update {JAGS_STEPS}")
-        run("monitor beta", f"update {JAGS_STEPS // 4}", "coda beta")
-        beta = np.loadtxt(Path(folder, "CODAchain1.txt"), usecols=1)
-    return 4 * mixing.measure(beta[None, None]).ess_bulk[0] / seconds
+def _ess(draws):
+    return mixing.measure(draws[None].astype(float)).ess_bulk[0]
 
 
 def _eryn(python, galaxy):
+    script = Path(__file__).with_name("eryn_galaxy.py")
     with tempfile.TemporaryDirectory() as folder:
-        printed = timed(
-            python, Path(__file__).with_name("eryn_galaxy.py"), galaxy, f"{folder}/k.npy"
-        )[1]
-        return mixing.measure(np.load(f"{folder}/k.npy")[None].astype(float)).ess_bulk[0] / float(
-            printed
-        )
+        seconds = float(timed(python, script, galaxy, f"{folder}/k.npy")[1])
+        return {"Eryn, draws in memory": _ess(np.load(f"{folder}/k.npy")) / seconds}
 
 
 def compare(folder, eryn_python):
     def ours(name, data, ess, *placement):
-        seconds, status = our_run(
-            f"example:{name}", "--data", Path(folder, data), "--ess", ess, "--seed", 1, *placement
-        )
+        job = f"example:{name}", "--data", Path(folder, data), "--ess", ess, "--seed", 1
+        seconds, status = our_run(*job, *placement)
         return status["ess_bulk"] / seconds
 
     rows = []
-    jobs = [("pumps", "pumps.csv", 4e6, "JAGS", _jags)]
+    jobs = [("pumps", "pumps.csv", 2e7, _jags)]
     if eryn_python:
-        jobs.append(("gaussians", "galaxy.csv", 2e4, "Eryn", lambda data: _eryn(eryn_python, data)))
-    for name, data, ess, peer, rate_of in jobs:
+        jobs.append(("gaussians", "galaxy.csv", 2e4, lambda data: _eryn(eryn_python, data)))
+    for name, data, ess, rates_of in jobs:
         ours(name, data, 100, "--inline")  # fills the cache of compiled code
-        own, theirs = ours(name, data, ess), rate_of(Path(folder, data))
-        rows.append([name, f"{own:,.0f}", peer, f"{theirs:,.0f}", f"{own / theirs:.1f}"])
+        own = ours(name, data, ess)
+        for peer, rate in rates_of(Path(folder, data)).items():
+            rows.append([name, f"{own:,.0f}", peer, f"{rate:,.0f}", f"{own / rate:.1f}"])
     print_table(["Model", "ours, two cores", "peer", "peer, one core", "ratio"], rows)
