@@ -1,6 +1,5 @@
 """Sampling from Python."""
 
-import contextlib
 import signal
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -85,17 +84,15 @@ def load(path: Location) -> "DataTree":
 
 
 def _watched(job: Callable[[Observer], Status], progress: bool | None) -> "DataTree":
-    screen = display.console(stderr=True)
-    is_shown = screen.is_terminal or screen.is_jupyter if progress is None else progress
+    watcher = display.Watcher(progress)
     try:
-        with display.watching() if is_shown else contextlib.nullcontext(lambda _: None) as observer:
-            status = job(observer)
+        with watcher:
+            status = job(watcher)
     except Interrupted as error:
-        if error.status:
-            screen.print(display.outcome(error.status), soft_wrap=True)
+        watcher.print_outcome()
         if error.number == signal.SIGTERM:
             raise SystemExit(128 + error.number) from None
         raise
-    if is_shown and status.status == "converged":
-        screen.print(display.outcome(status), soft_wrap=True)
+    if watcher.is_shown and status.status == "converged":
+        watcher.print_outcome()
     return load(status.run)

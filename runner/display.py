@@ -1,8 +1,6 @@
 """A run as people watch it: a live table on a terminal, plain lines in a log."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -99,27 +97,45 @@ def outcome(status: Status) -> Text:
     return text
 
 
-@contextlib.contextmanager
-def watching() -> Iterator[Callable[[Status], None]]:
-    """An observer that writes to standard error."""
-    screen, said = console(stderr=True), set[str]()
-    is_live = screen.is_terminal or screen.is_jupyter
-    live = Live(console=screen, transient=True, auto_refresh=False, redirect_stdout=False)
-    due, stage = 0.0, ""
+class Watcher:
+    """An observer that writes to standard error. Unless told, only where people are watching."""
 
-    def observe(status: Status) -> None:
-        nonlocal due, stage
+    def __init__(self, shown: bool | None = True) -> None:
+        self.screen = console(stderr=True)
+        self.latest: Status | None = None
+        is_live = self.screen.is_terminal or self.screen.is_jupyter
+        self.is_shown = is_live if shown is None else shown
+        options: Any = {"transient": True, "auto_refresh": False, "redirect_stdout": False}
+        self._live = Live(console=self.screen, **options) if is_live and self.is_shown else None
+        self._said, self._due, self._stage = set[str](), 0.0, ""
+
+    def __enter__(self) -> "Watcher":
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def __call__(self, status: Status) -> None:
+        self.latest = status
+        if not self.is_shown:
+            return
         for note in [f"Run: {status.run} (seed {status.seed})", *status.notes]:
-            if note not in said:
-                said.add(note)
-                screen.print(note, style="dim", soft_wrap=True)
-        if status.status == "running" and (time.monotonic() > due or status.stage != stage):
-            stage = status.stage
-            due = time.monotonic() + (0.2 if is_live else max(LOG_PAUSE, status.seconds / 50))
-            if is_live:
-                live.update(table(status), refresh=True)
-            elif stage != "starting":
-                screen.print(line(status), soft_wrap=True)
+            if note not in self._said:
+                self._said.add(note)
+                self.screen.print(note, style="dim", soft_wrap=True)
+        is_due = time.monotonic() > self._due or status.stage != self._stage
+        if status.status == "running" and is_due:
+            pause = 0.2 if self._live else max(LOG_PAUSE, status.seconds / 50)
+            self._stage, self._due = status.stage, time.monotonic() + pause
+            if self._live:
+                self._live.update(table(status), refresh=True)
+            elif status.stage != "starting":
+                self.screen.print(line(status), soft_wrap=True)
 
-    with live if is_live else contextlib.nullcontext():
-        yield observe
+    def print_outcome(self) -> None:
+        """Nothing, if the run never began."""
+        if self.latest:
+            self.screen.print(outcome(self.latest), soft_wrap=True)

@@ -1,9 +1,7 @@
 """The options of a run: one definition for the command line, Python, config files and studies."""
 
 import re
-import tomllib
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -63,6 +61,7 @@ NAMES: tuple[str, ...] = Options.__struct_fields__
 SAMPLING = NAMES[: NAMES.index("rhat")]  # fixed for the life of a run
 STOPPING = NAMES[NAMES.index("rhat") : NAMES.index("max_time")]  # kept on resume unless given
 PLACEMENT = NAMES[NAMES.index("max_time") :]  # given afresh each time
+WHERE = ("workers", "address", "inline", "cpus_per_chain", "resources")
 
 
 def options_from(given: Mapping[str, Any], allowed: Collection[str] = NAMES) -> Options:
@@ -95,22 +94,6 @@ def _seconds(name: str, text: str) -> float:
     if not re.fullmatch(f"(?:{part})+", text.strip()):
         raise InputError(f"The option {name} is {text!r}. Write it like 90s, 30m, 1h30m or 7d.")
     return sum(float(number) * SECONDS[unit] for number, unit in re.findall(part, text.strip()))
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
 def underscored(table: Mapping[str, Any]) -> dict[str, Any]:

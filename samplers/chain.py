@@ -6,8 +6,9 @@ from samplers.arrays import Array, Vector
 from samplers.density import Density
 from samplers.errors import RunError
 from samplers.kernels import sweep
-from samplers.kernels.sweep import STATISTICS, Ladder
+from samplers.kernels.sweep import STATISTICS
 from samplers.kernels.target import Point, derive
+from samplers.kernels.tempering import Ladder
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.preflight import same_to_rounding
 from samplers.program import Program
@@ -118,10 +119,8 @@ class Chain:
     def _restore(self, snapshot: Snapshot) -> None:
         self._reproduce(snapshot.positions[0], log_density_of(snapshot))
         self.rows = snapshot.rows
-        state, (high, low, has_half, half) = (
-            self.rng.bit_generator.state,
-            snapshot.generator.tolist(),
-        )
+        state = self.rng.bit_generator.state
+        high, low, has_half, half = snapshot.generator.tolist()
         state["state"]["state"] = high * 2**64 + low
         self.rng.bit_generator.state = {**state, "has_uint32": has_half, "uinteger": half}
         for point, position, packed in zip(

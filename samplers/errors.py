@@ -35,4 +35,6 @@ def users_traceback(error: BaseException) -> str:
 def _is_ours(filename: str) -> bool:
     path = Path(filename)
     inside = path.is_relative_to(_PACKAGE) or path.is_relative_to(_PACKAGE.with_name("runner"))
-    return filename.startswith("<glue") or (inside and path.parent.name != "examples")
+    return filename.startswith("<glue") or (
+        inside and not path.is_relative_to(_PACKAGE / "examples")
+    )

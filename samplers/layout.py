@@ -174,10 +174,8 @@ def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any])
     for dim, labels in coords.items():
         if dim not in dims or len(labels) != shape[dims.index(dim)]:
             raise InputError(f"The coords {dim!r} of {name!r} match none of its dims in length.")
-    integer, fixed = (
-        isinstance(parameter, Integer),
-        isinstance(parameter, Simplex) and shape == (1,),
-    )
+    integer = isinstance(parameter, Integer)
+    fixed = isinstance(parameter, Simplex) and shape == (1,)
     return Variable(name, shape, dims, coords, integer=integer, fixed=fixed, count=count)
 
 

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from samplers.arrays import Matrix
-from samplers.tuning.climb import Peak
 from samplers.tuning.families import Tuning
 from samplers.tuning.mixture import Mixture
+from samplers.tuning.peaks import Peak
 
 Rows = dict[str, Matrix]
 """Named groups of columns. A chain gives rows by columns; the coordinator stacks the chains."""

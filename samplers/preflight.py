@@ -1,11 +1,11 @@
-"""Trying a program at its starting points: refuse what is wrong, compile what stays the same."""
+"""Trying a program at its starting points, to refuse what is wrong and learn what it derives."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from samplers.arrays import Matrix, Vector
+from samplers.arrays import Matrix
 from samplers.density import Density
 from samplers.errors import InputError, RunError
 from samplers.layout import RESERVED
@@ -93,46 +93,3 @@ def describe_derived(program: Program, variables: list[Variable]) -> None:
         return [given[name] for name, _ in shapes]
 
     function.python, program.derived = in_order, variables
-
-
-@np.errstate(all="ignore")
-def compile_agreeing(program: Program, starts: Matrix) -> list[str]:
-    """Compile each function that gives Python's results at the starts. Returns their roles."""
-    for function in program.functions.values():
-        function.compile()
-    rng = np.random.default_rng(0)
-    density = Density(program, rng)
-    density.frame.supplied[:] = np.linspace(0.3, 0.7, density.frame.supplied.size)
-    for role, function in program.functions.items():
-        for start in starts[:4] if function.identity else ():
-            if not _agrees(density, role, density.values_of(start)):
-                function.identity, function.why_python = "", "compiled, it gives other results"
-    return [role for role, function in program.functions.items() if function.identity]
-
-
-def _agrees(density: Density, role: str, values: Vector) -> bool:
-    results, generator = [], density.frame.rng.bit_generator
-    state = generator.state
-    for in_python in (False, True):
-        generator.state = state
-        try:
-            results.append(density.results(role, values, in_python=in_python))
-        except RunError:
-            results.append(None)
-    # Python raises where compiled code gives NaN or inf.
-    if results[1] is None and results[0] is not None:
-        return not np.all(np.isfinite(results[0]))
-    return same_to_rounding(*results)
-
-
-def compile_as_before(program: Program, roles: Collection[str]) -> None:
-    for role, function in program.functions.items():
-        if role in roles:
-            function.compile()
-
-
-def describe_compilation(program: Program) -> list[str]:
-    slow = [f for f in program.functions.values() if f.why_python]
-    notes = [f"`{f.role}` runs in Python, uncompiled ({f.why_python})." for f in slow]
-    density = program.density
-    return notes or [f"The model is compiled by {density.engine}."]

@@ -88,7 +88,7 @@ def _completed(stages: list[list[Planned]], layout: Layout) -> list[list[Planned
         counts = layout.counts & set(move.updates)
         updated |= counts if counts and isinstance(move, Jump) else set(move.updates)
     left = [name for name in layout.slots if name not in updated]
-    for name in layout.counts.intersection(left):
+    if name := min(layout.counts.intersection(left), default=None):
         raise InputError(
             f"{name!r} is a length, and no move changes it. Add a BirthDeath, SplitMerge or Jump."
         )

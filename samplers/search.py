@@ -8,7 +8,6 @@ new peak is measured.
 import math
 
 import numpy as np
-from msgspec.structs import replace
 
 from samplers.arrays import Indices, Vector
 from samplers.density import Density
@@ -16,11 +15,11 @@ from samplers.errors import InputError
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.starts import draw_start
-from samplers.tuning.climb import Climber, Peak
+from samplers.tuning.climb import Climber
+from samplers.tuning.laplace import measured
+from samplers.tuning.peaks import Peak
 
 STARTS = 48  # a basin that holds a tenth of the starts is missed once in 150 runs
-MOST_PEAKS = 24
-NEGLIGIBLE = 25.0  # a peak this far below the best in log mass is not even measured
 
 
 def continuous_coordinates(program: Program) -> Indices:
@@ -55,7 +54,7 @@ class Searcher:
         target.evaluations, turn = 0, row * phase.chains + self.number
         if phase.kind == "measure":
             waiting = [peak for peak in phase.peaks if not peak.is_measured]
-            peak = self.climber.measured(waiting[turn], rng) if turn < len(waiting) else waiting[0]
+            peak = measured(self.climber, waiting[turn], rng) if turn < len(waiting) else waiting[0]
         else:
             peak = self._climb(self._start(rng, turn))
         facts = [target.evaluations, peak.log_density, peak.is_top, peak.misfit, peak.is_measured]
@@ -91,28 +90,3 @@ def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:
         factor = factor.reshape(math.isqrt(factor.size), -1)
         peaks.append(Peak(position, height, factor, bool(is_top), misfit, bool(is_measured)))
     return peaks, int(table[:, 0].sum())
-
-
-def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:
-    """One peak for each place, the highest first, with the number of searches that ended there."""
-    kept: list[Peak] = []
-    usable = (peak for peak in peaks if np.all(np.isfinite(peak.factor)))
-    for peak in sorted(usable, key=lambda peak: (not peak.is_measured, -peak.log_density)):
-        for i, other in enumerate(kept):
-            if other.holds(peak.position, peak.log_density, moving, 1.0):
-                kept[i] = replace(other, visits=other.visits + peak.visits)
-                break
-        else:
-            kept.append(peak)
-    return sorted(kept, key=lambda peak: -peak.log_density)
-
-
-def worth_measuring(peaks: list[Peak]) -> list[Peak]:
-    """BFGS's own covariance is rough, so a peak stays if its height or mass is near the best."""
-    tops = [peak for peak in peaks if peak.is_top]
-    height = max((peak.log_density for peak in peaks), default=0.0)
-    mass = max((peak.log_mass for peak in tops), default=0.0)
-    near = [
-        p for p in tops if p.log_density > height - NEGLIGIBLE or p.log_mass > mass - NEGLIGIBLE
-    ]
-    return near[:MOST_PEAKS]

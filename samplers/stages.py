@@ -5,7 +5,9 @@ import numpy as np
 from samplers.arrays import Vector
 from samplers.density import Density
 from samplers.kernels import sweep
-from samplers.kernels.sweep import STATISTICS, Ladder, Stage, Step, Sweeps
+from samplers.kernels.stage import Stage, Step
+from samplers.kernels.sweep import STATISTICS, Sweeps
+from samplers.kernels.tempering import Ladder
 from samplers.moves import Block
 from samplers.program import Program
 from samplers.schedule import Planned
@@ -44,8 +46,7 @@ def untuned_stages(density: Density, schedule: list[list[Planned]]) -> list[Stag
     tunings: list[Tuning] = []
     for block in (p.move for stage in schedule for p in stage if isinstance(p.move, Block)):
         coordinates = density.program.layout.coordinates(list(block.updates))
-        scale = np.full(coordinates.size, 0.4)
-        tunings.append(Slicing(coordinates=coordinates, scale=scale, factor=np.zeros((0, 0))))
+        tunings.append(Slicing.along_axes(coordinates, 0.4))
     return stages_of(density, schedule, tunings)[0]
 
 
@@ -76,10 +77,7 @@ class Walker:
     def __init__(self, density: Density, schedule: list[list[Planned]]) -> None:
         self.density, layout = density, density.program.layout
         self._sweeps = sweeps = sweeps_of(untuned_stages(density, schedule), no_ladder(), 1)
-        sweeps.values, sweeps.positions = (
-            np.zeros((1, layout.size)),
-            np.zeros((1, layout.dimension)),
-        )
+        sweeps.values = np.zeros((1, layout.size))
         sweeps.statistics = np.zeros((1, len(STATISTICS)))
         sweeps.acceptances = np.zeros((1, len(sweeps.steps)))
         self.evaluations = 0

@@ -49,9 +49,8 @@ def draw_start(
 
 def _integer_range(slot: Slot) -> tuple[Vector, Vector]:
     centre = np.clip(0, slot.low, slot.high)
-    return np.maximum(slot.low, centre - INTEGER_REACH), np.minimum(
-        slot.high, centre + INTEGER_REACH
-    )
+    low = np.maximum(slot.low, centre - INTEGER_REACH)
+    return low, np.minimum(slot.high, centre + INTEGER_REACH)
 
 
 def _anywhere(layout: Layout, rng: np.random.Generator, free: float, bounded: float) -> Vector:

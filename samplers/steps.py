@@ -4,7 +4,7 @@ from typing import Any
 
 from samplers.density import Density
 from samplers.kernels import discrete, jumps, user_moves
-from samplers.kernels.sweep import Step
+from samplers.kernels.stage import Step
 from samplers.moves import BirthDeath, Enumerate, Gibbs, Jump, Metropolis, SplitMerge
 from samplers.native import Entry, Struct
 from samplers.schedule import Planned, components_of

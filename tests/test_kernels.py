@@ -27,12 +27,12 @@ from samplers import (
     SplitMerge,
 )
 from samplers.chain import Chain
+from samplers.compiling import compile_agreeing
 from samplers.density import Density
 from samplers.phase import Phase, Progress, Snapshot, Tempering
-from samplers.preflight import compile_agreeing
 from samplers.program import bind
 from samplers.records import decode, encode
-from samplers.tuning.families import first_tuning
+from samplers.tuning.families import FAMILIES, Guess
 from samplers.tuning.mixture import Mixture
 from samplers.tuning.warp import Warp
 from tests.answers import assert_mean
@@ -176,7 +176,7 @@ def prepared(name):
     tunings = []
     for block in program.schedule.blocks:
         at = program.layout.coordinates(list(block.updates))
-        tunings.append(replace(first_tuning(sampler, at, np.zeros(at.size), None, None), **changes))
+        tunings.append(replace(FAMILIES[sampler].first(Guess(at, np.zeros(at.size))), **changes))
     return program, tunings
 
 

@@ -111,7 +111,7 @@ def test_any_steps_across_small_chunks_store_the_same_draws(sample, monkeypatch,
     with monkeypatch.context() as patch:
         for name, value in {
             "KEPT_VALUES": 500,
-            "MOST_CHUNK_DRAWS": 16,
+            "CHUNK_DRAWS": 16,
             "CHUNK_VALUES": 200,
         }.items():
             patch.setattr(table, name, value)

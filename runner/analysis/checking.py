@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from runner.inputs.recipe import load_model
+from runner.inputs.loading import load_model
 from runner.options import options_from
 from samplers.checks import check_thoroughly
 from samplers.checks.outcome import Outcome

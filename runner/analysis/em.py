@@ -11,17 +11,18 @@ import numpy as np
 from scipy.optimize import minimize
 
 from runner.coordinator import launch
-from runner.inputs.recipe import load_model
+from runner.inputs.loading import load_model
 from runner.options import options_from
 from runner.store.reader import open_sample
 from runner.store.run import Run
 from samplers import mixing
 from samplers.arrays import Array, Vector
+from samplers.compiling import compile_agreeing
 from samplers.density import Density
 from samplers.errors import InputError, RunError, suggestion
 from samplers.moves import RandomScan
 from samplers.phase import generator_for
-from samplers.preflight import compile_agreeing, find_starts
+from samplers.preflight import find_starts
 from samplers.program import Program
 
 CONFIDENCE = 1.64  # standard errors

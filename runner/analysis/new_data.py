@@ -43,8 +43,8 @@ def replaced_data(program: Program, data: Any) -> dict[str, Any]:
 
 def _recoded(name: str, words: np.ndarray, labels: Any) -> np.ndarray:
     codes = {label: code for code, label in enumerate(labels)}
-    for word in set(words.tolist()) - codes.keys():
-        raise InputError(f"{name!r} holds {word!r}, which the fitted data do not.")
+    if unseen := set(words.tolist()) - codes.keys():
+        raise InputError(f"{name!r} holds {min(unseen)!r}, which the fitted data do not.")
     return np.array([codes[word] for word in words])
 
 
@@ -67,7 +67,6 @@ def _prepared(program: Program, merged: Mapping[str, Any], lengths: set[int]) ->
             result[name] = Unusable(
                 f"`prepare` makes {name!r} from all the rows together, as centring does, so on new "
                 f"data it would mean something else. Give {name!r} in the new data, or let "
-                "`prepare` "
-                "return the constants and apply them in the model's functions."
+                "`prepare` return the constants and apply them in the model's functions."
             )
     return result

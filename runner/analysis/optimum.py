@@ -10,18 +10,17 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from runner.inputs.recipe import Recipe, load_model
-from runner.options import PLACEMENT, options_from
+from runner.inputs.loading import load_model
+from runner.options import WHERE, options_from
 from runner.workers import Lost, open_pool, run_all
-from runner.workers.chains import Hiring
+from runner.workers.hiring import Hiring
 from samplers.annealing import COLDEST, COOLING, Summit, anneal
 from samplers.arrays import Vector
+from samplers.compiling import compile_agreeing
 from samplers.density import Density
 from samplers.errors import InputError, RunError, suggestion
-from samplers.frontends import on_natural_scale
-from samplers.native.build import known_code
 from samplers.phase import generator_for
-from samplers.preflight import compile_agreeing, find_starts
+from samplers.preflight import find_starts
 from samplers.program import Program
 from samplers.stages import Walker
 from samplers.variable import split_row
@@ -62,7 +61,7 @@ def optimize(
     **options: Any,
 ) -> Optimum:
     """The highest point of the density on the natural scale. `options`: seed, and placement."""
-    chosen = options_from(options, {"seed", "threads", *PLACEMENT} - {"max_time", "checkpoint"})
+    chosen = options_from(options, ("seed", "threads", *WHERE))
     if cooling not in COOLING:
         raise InputError(f"There is no cooling {cooling!r}. {suggestion(cooling, COOLING)}")
     if min(starts, steps) < 1 or not COLDEST <= temperature < np.inf:
@@ -70,25 +69,19 @@ def optimize(
             f"Starts and steps must be at least 1, and the temperature at least {COLDEST}."
         )
     seed = secrets.randbelow(10**9) if chosen.seed is None else chosen.seed
-    loaded = load_model(model, data)
-    program = on_natural_scale(loaded.program)
+    loaded = load_model(model, data).on_natural_scale()
+    program = loaded.program
     worker = functools.partial(Annealer, seed, COOLING[cooling](temperature, steps))
     with (
         threadpool_limits(chosen.threads),
         contextlib.closing(open_pool(chosen, starts, 1)) as pool,
     ):
         first, _ = find_starts(program, seed, 2)
-        pool.connect()
+        hiring = Hiring(pool, loaded, chosen.threads)
         compile_agreeing(program, first)
         density = Density(program, generator_for(seed))
         Walker(density, program.schedule.hot_stages)  # compiles its kernels once, for all actors
-        if chosen.inline:
-            pool.start(lambda: worker(program))
-        else:
-            recipe = Recipe.of(loaded)
-            recipe.take_compilation(program)
-            recipe.is_natural = True
-            pool.start(Hiring(recipe, dict(known_code), chosen.threads, worker))
+        hiring.start(worker)
         results = dict(run_all(pool, range(starts)))
     if lost := [number for number, result in results.items() if isinstance(result, Lost)]:
         raise RunError(

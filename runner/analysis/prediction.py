@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from runner.analysis.new_data import replaced_data
 from runner.columns import BLOCK_VALUES, Sample
 from runner.coordinator.continuity import check_continuity
-from runner.inputs.recipe import Loaded, load_model, load_stored
+from runner.inputs.loading import Loaded, load_model, load_stored
 from runner.store.bucket import Location
 from runner.store.reader import open_sample
 from runner.store.run import Run
@@ -62,10 +62,8 @@ def add_predictions(
         raise InputError(
             "`log_likelihood` returns its sum. For LOO, return one term an observation."
         )
-    for group in [
-        *jobs,
-        *["predictive_density", "predictions_log_likelihood"] * (data is not None),
-    ]:
+    stale = () if data is None else ("predictive_density", "predictions_log_likelihood")
+    for group in (*jobs, *stale):
         stage.remove(group)
     stage.publish()  # so that no reader takes the new chunks for the old
     for group, job in jobs.items():

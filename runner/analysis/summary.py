@@ -1,6 +1,7 @@
 """The table of a run: estimates with their Monte Carlo errors, and how the moves fared."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -13,6 +14,9 @@ from samplers.arrays import Array
 
 MOST_MODELS = 200
 COLUMNS = ("mean", "sd", "q5", "median", "q95", "mcse", "rhat", "ess_bulk", "ess_tail")
+STYLES = {"mcse": ".2g", "rhat": ".4f", "ess_bulk": ",.0f", "ess_tail": ",.0f"}
+
+Table = tuple[list[str], list[list[str]]]  # a header and rows
 
 
 class ModelOdds(msgspec.Struct):
@@ -47,24 +51,32 @@ def summarise(sample: Sample, groups: int | None = None) -> Summary:
     )
 
 
-def cells_of(row: dict[str, Any]) -> list[str]:
+def scalar_table(summary: Summary, names: Iterable[str]) -> Table:
+    return ["", *COLUMNS], [[name, *_cells(summary.variables[name])] for name in names]
+
+
+def model_table(summary: Summary, name: str) -> Table:
+    rows = [
+        [str(m.value), f"{m.probability:.4f}", f"{m.mcse:.4f}", f"{m.bayes_factor:.3g}"]
+        for m in summary.models[name]
+    ]
+    return [name, "probability", "mcse", "Bayes factor (uniform prior)"], rows
+
+
+def acceptance_table(summary: Summary) -> Table:
+    by_chain = enumerate(zip(*summary.acceptance_by_move.values(), strict=True))
+    rows = [[f"chain {n}", *(figure(rate, ".3f") for rate in rates)] for n, rates in by_chain]
+    return ["acceptance", *summary.acceptance_by_move], rows
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
     if row["constant"]:
         return [figure(row["mean"], ".6g"), "constant", *[""] * (len(COLUMNS) - 2)]
     # The estimates share the decimals of three digits of the sd, so that they line up.
     is_plain = 1e-5 < row["sd"] < 1e7
     places = f".{max(2 - math.floor(math.log10(row['sd'])), 0)}f" if is_plain else ".9g"
-    styles = [
-        places,
-        places if is_plain else ".3g",
-        places,
-        places,
-        places,
-        ".2g",
-        ".4f",
-        ",.0f",
-        ",.0f",
-    ]
-    return [figure(row[name], style) for name, style in zip(COLUMNS, styles, strict=True)]
+    styles = dict.fromkeys(COLUMNS, places) | {"sd": places if is_plain else ".3g"} | STYLES
+    return [figure(row[name], styles[name]) for name in COLUMNS]
 
 
 def _mean_of_finite(block: Array) -> Array:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from runner.cli import reading, sampling, toolbox
+from runner.cli import markov, reading, sampling, toolbox
 from samplers.errors import InputError, RunError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (sampling, reading, toolbox):
+for group in (sampling, reading, toolbox, markov):
     app.add_typer(group.app)
 
 

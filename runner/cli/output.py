@@ -55,19 +55,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_summary(summary: "Summary") -> None:
-    from runner.analysis.summary import COLUMNS, cells_of
-    from runner.display import figure
+    from runner.analysis.summary import acceptance_table, model_table, scalar_table
 
-    print_table(["", *COLUMNS], ([name, *cells_of(row)] for name, row in summary.variables.items()))
-    for name, models in summary.models.items():
-        print_table(
-            [name, "probability", "mcse", "Bayes factor (uniform prior)"],
-            (
-                [str(m.value), f"{m.probability:.4f}", f"{m.mcse:.4f}", f"{m.bayes_factor:.3g}"]
-                for m in models
-            ),
-        )
-    if moves := summary.acceptance_by_move:
-        by_chain = enumerate(zip(*moves.values(), strict=True))
-        rows = ([f"chain {n}", *(figure(rate, ".3f") for rate in rates)] for n, rates in by_chain)
-        print_table(["acceptance", *moves], rows)
+    print_table(*scalar_table(summary, summary.variables))
+    for name in summary.models:
+        print_table(*model_table(summary, name))
+    if summary.acceptance_by_move:
+        print_table(*acceptance_table(summary))

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,7 +25,7 @@ def status(
     stored = Run(run)
     latest = stored.status()
     if watch:
-        with display.watching() as observer:
+        with display.Watcher() as observer:
             while latest.status == "running":
                 observer(latest)
                 time.sleep(1)
@@ -69,25 +69,22 @@ def example(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 
 
 @app.command()
+@arg.with_options("rhat", "ess", "mcse", "monitor")
 def diagnose(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="NetCDF, Zarr, CSV or emcee's HDF5.")
     ],
-    rhat: arg.Rhat = None,
-    ess: arg.Ess = None,
-    mcse: arg.Mcse = None,
-    monitor: arg.Monitor = None,
     warmup: Annotated[
         int | None, typer.Option(metavar="N", help="Draws to leave out of each chain.")
     ] = None,
     json: arg.Json = False,
+    **options: Any,
 ) -> None:
     """Give the same verdict on another tool's draws."""
-    options = arg.given_options(locals())
     from runner import display
     from runner.analysis.diagnosis import diagnose
 
-    found = diagnose(*files, **options)
+    found = diagnose(*files, warmup=warmup, **options)
     if json:
         print_json(found)
     else:

@@ -16,6 +16,8 @@ from runner.cli.output import (
     print_table,
     say,
 )
+from runner.files import read_toml
+from runner.options import NAMES, PLACEMENT, STOPPING, WHERE, options_from, underscored
 from samplers.errors import InputError, RunError
 
 app = typer.Typer()
@@ -24,35 +26,16 @@ SUMMARISED_SCALARS = 40
 
 
 @app.command()
+@arg.with_options(*NAMES)
 def run(
     model: arg.ModelName,
     data: arg.DataFile = None,
     out: arg.Out = None,
-    chains: arg.Chains = None,
-    seed: arg.Seed = None,
-    sampler: arg.Sampler = None,
-    warmup: arg.Warmup = None,
-    thin: arg.Thin = None,
-    threads: arg.Threads = None,
-    rhat: arg.Rhat = None,
-    ess: arg.Ess = None,
-    mcse: arg.Mcse = None,
-    monitor: arg.Monitor = None,
-    max_draws: arg.MaxDraws = None,
-    max_time: arg.MaxTime = None,
-    workers: arg.Workers = None,
-    address: arg.Address = None,
-    inline: arg.Inline = None,
-    cpus_per_chain: arg.Cpus = None,
-    resources: arg.Resources = None,
-    checkpoint: arg.Checkpoint = None,
     config: arg.Config = None,
     json: arg.Json = False,
+    **given: Any,
 ) -> None:
     """Sample a model until its chains agree."""
-    given = arg.given_options(locals())
-    from runner.options import NAMES, options_from
-
     filed = _configured(config)
     paths = {name: filed.pop(name, None) for name in ("data", "out")}
     options_from(filed, NAMES)
@@ -64,26 +47,15 @@ def run(
 
 
 @app.command()
+@arg.with_options(*STOPPING, *PLACEMENT)
 def resume(
     run: arg.RunName,
     model: arg.Repaired = None,
     data: arg.DataFile = None,
-    rhat: arg.Rhat = None,
-    ess: arg.Ess = None,
-    mcse: arg.Mcse = None,
-    monitor: arg.Monitor = None,
-    max_draws: arg.MaxDraws = None,
-    max_time: arg.MaxTime = None,
-    workers: arg.Workers = None,
-    address: arg.Address = None,
-    inline: arg.Inline = None,
-    cpus_per_chain: arg.Cpus = None,
-    resources: arg.Resources = None,
-    checkpoint: arg.Checkpoint = None,
     json: arg.Json = False,
+    **given: Any,
 ) -> None:
     """Go on with a run, or extend a finished one to a stricter target."""
-    given = arg.given_options(locals())
     from runner.coordinator import launch
 
     _finish(lambda observer: launch.resume(run, model, data, given, observer), json)
@@ -91,8 +63,6 @@ def resume(
 
 def _configured(path: Path | None) -> dict[str, Any]:
     """Its paths are relative to the file."""
-    from runner.options import read_toml, underscored
-
     filed = underscored(read_toml(path)) if path else {}
     for name in filed.keys() & {"data", "out"}:
         if not isinstance(filed[name], str):
@@ -106,24 +76,23 @@ def _finish(job: Callable[[Any], Any], json: bool) -> None:
     from runner import display
     from runner.coordinator.watch import Interrupted
 
+    watcher = display.Watcher()
     try:
-        with guarded_stdout(), display.watching() as observer:
-            status = job(observer)
-            observer(status)
-        code = EXIT_CODES[status.status]
+        with guarded_stdout(), watcher:
+            watcher(status := job(watcher))
     except (Interrupted, RunError) as error:
-        status, code = getattr(error, "status", None), 128 + getattr(error, "number", -127)
-        if status is None and isinstance(error, RunError):
+        if isinstance(error, RunError) and not watcher.latest:
             raise
-        if status is None:
-            raise typer.Exit(code) from None
-        display.console(stderr=True).print(display.outcome(status), soft_wrap=True)
+        watcher.print_outcome()
+        if json and watcher.latest:
+            print_json(watcher.latest)
+        raise typer.Exit(128 + error.number if isinstance(error, Interrupted) else 1) from None
     if json:
         print_json(status)
-    elif code in (0, 3):
+    else:
         _print_estimates(status)
         say(display.outcome(status))
-    raise typer.Exit(code)
+    raise typer.Exit(EXIT_CODES[status.status])
 
 
 def _print_estimates(status: Any) -> None:
@@ -138,18 +107,16 @@ def _print_estimates(status: Any) -> None:
 
 
 @app.command()
+@arg.with_options(*WHERE)
 def study(
     study: Annotated[str, typer.Argument(metavar="STUDY", help="A TOML file, or example:NAME.")],
     out: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="[mcmc-runs/ and its name]")
     ] = None,
-    workers: arg.Workers = None,
-    address: arg.Address = None,
-    inline: arg.Inline = None,
     json: arg.Json = False,
+    **given: Any,
 ) -> None:
     """Run a grid of runs, or go on with it, and tabulate them."""
-    given = arg.given_options(locals())
     from runner.study import running, table
 
     def progress(done: int, total: int) -> None:

@@ -36,10 +36,11 @@ def faults(sample: Sample, scalars: Scalars, given: Circumstances) -> Iterator[F
     own = mixing.effective_size(mixing.normal_scores(mixing.halves(draws[:, None]))[0])
     if sample.chains > 1 and own.min() > min(OWN_ESS, sample.draws / 10) and sample.draws >= 100:
         places = listed(f"{median:.4g}" for median in np.median(draws, axis=1))
-        modes = f" The search found modes near {listed(given.mode_places)}."
+        found = listed(given.mode_places)
+        modes = f" The search found modes near {found}." if found else ""
         yield Finding(
             f"The chains have settled apart in {listed(names)}: by chain, the medians of "
-            f"{names[0]} are {places}.{modes * bool(given.mode_places)} There are several modes, "
+            f"{names[0]} are {places}.{modes} There are several modes, "
             "or moves that cannot reach everywhere. Try --sampler tempering, or remove a symmetry "
             "with Ordered.",
             need=4,

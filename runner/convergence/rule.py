@@ -117,7 +117,7 @@ def _judged(
         return Verdict(findings), own.columns
     many = min(1 + len(columns) // 16, WATCHED)
     worst = [varying.columns[np.argsort(key)[:many]] for key in (-varying.rhat, varying.ess)]
-    keys = [-own.rhat, own.ess_bulk, own.ess_tail, *[-own.error] * bool(target.mcse)]
+    keys = [-own.rhat, own.ess_bulk, own.ess_tail, *([-own.error] if target.mcse else [])]
     watchlist = np.unique(
         [*np.concatenate(worst), *(own.columns[key.argmin()] for key in keys)]
     ).tolist()

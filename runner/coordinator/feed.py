@@ -148,8 +148,7 @@ class Feed:
                 lane.failure = RunError(
                     f"The actor of chain {task.chain} died {CRASHES} times in a row at row "
                     f"{lane.rows} of {self.phase.kind} ({result.cause}). The model may crash "
-                    "or run "
-                    "out of memory there; `mcmc resume --inline` meets it in one process."
+                    "or run out of memory there; `mcmc resume --inline` meets it in one process."
                 )
             return
         segment, lane.failure = result.segment, result.failure

@@ -21,18 +21,19 @@ from runner.coordinator.ledger import Ledger
 from runner.coordinator.loop import Coordinator, Observer
 from runner.coordinator.watch import Interrupted, Watch
 from runner.inputs import bundle
-from runner.inputs.recipe import Loaded, Recipe, load_model, load_stored
+from runner.inputs.loading import Loaded, load_model, load_stored
 from runner.options import PLACEMENT, SAMPLING, STOPPING, Options, options_from
 from runner.store.bucket import Location, StoreError, Superseded
 from runner.store.run import Epoch, Manifest, Run
 from runner.store.status import ChainStatus, Status
-from runner.store.trace import Trace
+from runner.store.trace import Trace, array_names
 from runner.workers import Pool, open_pool
-from runner.workers.chains import ChainWorker, Hiring, remote_worker
+from runner.workers.chains import worker_for_run
+from runner.workers.hiring import Hiring
 from samplers.checks import check_cheaply
+from samplers.compiling import compile_agreeing, describe_compilation, leave_in_python
 from samplers.errors import RunError
-from samplers.native.build import known_code
-from samplers.preflight import compile_agreeing, describe_compilation, find_starts
+from samplers.preflight import find_starts
 from samplers.tuning.outset import Aims, check_sampler
 from samplers.tuning.warmup import Planner
 
@@ -50,6 +51,7 @@ def start(
         run = Run(out or _fresh_folder(loaded.name))
         run.check_vacant()
         with _launched(run, loaded, options, watch) as launch:
+            run.bucket.check_can_hold(array_names(loaded.program))
             key, inputs = bundle.pack(loaded.source, loaded.program.data.used, loaded.data_file)
             created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
             epoch, program = _epoch(options, key), loaded.program
@@ -134,8 +136,7 @@ class Launch:
         self.starts, self.evaluations = find_starts(self.program, self.seed, options.chains)
         self.evaluations += check_cheaply(self.program, self.starts)
         check_monitored(self.program.variables, options.monitor)
-        self.recipe = None if options.inline else Recipe.of(loaded)
-        pool.connect()
+        self.hiring = Hiring(pool, loaded, options.threads)
 
     def coordinate(self, epoch: Epoch, observer: Observer, *, insist: bool = False) -> Status:
         run, options = self.run, self.options
@@ -150,14 +151,9 @@ class Launch:
                 halt = self.pool.halt if self.pool.is_inline else lambda: None
                 with self.watch.gracefully(halt):
                     coordinator.run(first, insist=insist)
-        except Superseded as error:
-            status.status, status.reasons = "interrupted", [str(error)]
-            error.status = status  # type: ignore[attr-defined]
-            raise
         except (RunError, Interrupted) as error:
-            status.status = "failed" if isinstance(error, RunError) else "interrupted"
-            status.reasons = [str(error)]
-            error.status = status  # type: ignore[union-attr]
+            is_ours = isinstance(error, RunError) and not isinstance(error, Superseded)
+            status.status, status.reasons = "failed" if is_ours else "interrupted", [str(error)]
             raise
         finally:
             status.seconds = self.watch.seconds
@@ -168,23 +164,13 @@ class Launch:
     def _coordinator(self, epoch: Epoch, status: Status, observer: Observer) -> Coordinator:
         run, program, options = self.run, self.program, self.options
         compiled = msgspec.json.encode(compile_agreeing(program, self.starts))
-        agreed = msgspec.json.decode(
-            run.agree(f"decisions/compiled-{epoch.inputs[7:-4]}", compiled)
+        agreed = run.agree(f"decisions/compiled-{bundle.digest_in(epoch.inputs)}", compiled)
+        leave_in_python(program, but=msgspec.json.decode(agreed))
+        self.hiring.start(
+            functools.partial(worker_for_run, self.seed, run.url, run.bucket.get("run.json"))
         )
-        for role, function in program.functions.items():
-            if function.identity and role not in agreed:
-                function.identity, function.why_python = "", "the run began so"
 
         manifest = run.manifest()
-        if self.recipe:
-            worker = functools.partial(
-                remote_worker, self.seed, run.url, run.bucket.get("run.json")
-            )
-            self.recipe.take_compilation(program)
-            self.pool.start(Hiring(self.recipe, dict(known_code), options.threads, worker))
-        else:
-            self.pool.start(lambda: ChainWorker(program, self.seed, run.bucket))
-
         first = manifest.first.options  # warm-up keeps its first aim, so that it replays alike
         aims = Aims(self.seed, first.sampler, first.ess, first.warmup, first.thin, first.groups)
         attributes = {"model": manifest.model, "seed": self.seed, "created_at": manifest.created}

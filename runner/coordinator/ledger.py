@@ -37,7 +37,8 @@ class Ledger:
         """The phase on record, which is this one unless another coordinator came first."""
         phase = decode(self.run.agree(f"decisions/{proposed.index:06}", encode(proposed)), Phase)
         self.mark.phase = phase.index
-        self.note(*phase.notes * (phase.kind != "stopped"))
+        if phase.kind != "stopped":  # its notes are the run's reasons
+            self.note(*phase.notes)
         return phase
 
     def note(self, *notes: str) -> None:

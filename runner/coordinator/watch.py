@@ -18,7 +18,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         super().__init__(f"Stopped by {signal.Signals(number).name}.")
         self.number = number
-        self.status: Status | None = None  # once the run exists
 
 
 class OutOfTime(Exception):

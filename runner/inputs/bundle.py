@@ -30,7 +30,8 @@ class Bundle(NamedTuple):
     def edited(self) -> list[str]:
         """The files that differ now from what the run keeps."""
         changed = digest_of(self.origin.data_file) not in ("", self.origin.data_digest)
-        return (self.source.edited() if self.source else []) + [self.origin.data_file] * changed
+        files = self.source.edited() if self.source else []
+        return [*files, self.origin.data_file] if changed else files
 
 
 def digest_of(path: str) -> str:
@@ -43,6 +44,10 @@ def digest_of(path: str) -> str:
 
 def _key(body: bytes) -> str:
     return f"inputs-{hashlib.sha256(body).hexdigest()[:16]}.zip"
+
+
+def digest_in(key: str) -> str:
+    return key.removeprefix("inputs-").removesuffix(".zip")
 
 
 def _is_storable(value: Any) -> bool:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from runner.files import read_text
 from runner.inputs.cells import is_number, read_cells
 from runner.inputs.table import Columns, columns_of
-from runner.options import read_text
 from samplers.errors import InputError
 from samplers.scope import LABELS, Data, Unusable
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from runner.files import read_text
 from runner.inputs.cells import read_cells
 from runner.inputs.table import columns_of, plain_name
-from runner.options import read_text
 from samplers.errors import InputError
 from samplers.layout import plain_labels
 from samplers.scope import Unusable

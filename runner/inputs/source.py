@@ -36,9 +36,11 @@ class Source(msgspec.Struct):
         path = examples.path_of(name) if is_example else Path(name).expanduser().absolute()
         if not path.is_file():
             raise InputError(f"There is no model file {name}. `mcmc example` lists bundled models.")
-        return cls(
-            name, str(path.parent), path.name, str(Path.cwd()), {path.name: path.read_bytes()}
-        )
+        try:
+            files = {path.name: path.read_bytes()}
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+        return cls(name, str(path.parent), path.name, str(Path.cwd()), files)
 
     def edited(self) -> list[str]:
         paths = {name: Path(self.folder, name) for name in self.files}

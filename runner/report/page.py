@@ -8,7 +8,14 @@ import jinja2
 import numpy as np
 
 from runner import display
-from runner.analysis.summary import COLUMNS, Summary, cells_of, summarise
+from runner.analysis.summary import (
+    Summary,
+    Table,
+    acceptance_table,
+    model_table,
+    scalar_table,
+    summarise,
+)
 from runner.columns import Sample
 from runner.report import plots
 from runner.report.classifier import r_star
@@ -16,7 +23,8 @@ from runner.store.bucket import Location, StoreError
 from runner.store.reader import open_sample, read_group
 from runner.store.run import Run
 from runner.store.status import Status
-from runner.study import running, table
+from runner.study import running
+from runner.study.table import across_seeds
 from samplers.errors import InputError
 from samplers.mixing import FEWEST_DRAWS
 
@@ -43,15 +51,15 @@ def write_report(path: Location, out: str | os.PathLike[str] | None = None) -> s
     return os.fspath(out)
 
 
-def _section(title: str, text: str, **content: Any) -> dict[str, Any]:
-    return {"title": title, "text": text, **content}
+def _section(title: str, text: str, table: Table | None = None, **content: Any) -> dict[str, Any]:
+    header, rows = table or ([], [])
+    return {"title": title, "text": text, "header": header, "rows": rows, **content}
 
 
 def _of_study(run: Run) -> dict[str, Any]:
     results = running.read_results(run.bucket)
     states = [row["status"] for row in results.rows]
     counts = ", ".join(f"{states.count(s)} {s.replace('_', ' ')}" for s in dict.fromkeys(states))
-    header, rows = table.across_seeds(results)
     return {
         "title": results.name,
         "state": "failed" if "failed" in states else "running",
@@ -64,8 +72,7 @@ def _of_study(run: Run) -> dict[str, Any]:
             _section(
                 "Across seeds",
                 "Mean ± sd. The error is that of the means given as truth.",
-                header=header,
-                rows=rows,
+                across_seeds(results),
             ),
             _section(
                 "By setting",
@@ -125,25 +132,13 @@ def _sections(run: Run, sample: Sample, status: Status) -> list[dict[str, Any]]:
         _section(
             "Summary",
             f"{cut}mcse is the Monte Carlo error of the mean. Rows short of the target are marked.",
-            header=["", *COLUMNS],
-            rows=[[name, *cells_of(summary.variables[name])] for name in shown],
+            scalar_table(summary, shown),
             marked=short,
         )
     ]
-    for name, models in summary.models.items():
-        rows = [
-            [m.value, f"{m.probability:.4f}", f"{m.mcse:.4f}", f"{m.bayes_factor:.3g}"]
-            for m in models
-        ]
+    for name in summary.models:
         text = f"Bayes factors are against the most probable {name}, and take its prior as uniform."
-        sections.append(
-            _section(
-                "Model probabilities",
-                text,
-                header=[name, "probability", "mcse", "Bayes factor"],
-                rows=rows,
-            )
-        )
+        sections.append(_section("Model probabilities", text, model_table(summary, name)))
     if varying:
         chosen = {name: columns[name] for name in varying[:PLOTTED]}
         image = plots.history(sample, chosen, target, groups)
@@ -155,8 +150,8 @@ def _sections(run: Run, sample: Sample, status: Status) -> list[dict[str, Any]]:
             score, error = r_star(sample, np.sort([columns[name] for name in varying[:40]]))
             text = (
                 f"R* is {score:.2f} ± {error:.2f}: how much better than chance a classifier "
-                "tells which chain a "
-                "held-out draw came from (Lambert and Vehtari 2022). Near 1, it cannot."
+                "tells which chain a held-out draw came from (Lambert and Vehtari 2022). "
+                "Near 1, it cannot."
             )
             sections.append(_section("Can the chains be told apart?", text))
     return [*sections, *_sampler_sections(sample, summary)]
@@ -194,29 +189,15 @@ def _draw_sections(
         _section("Marginals", "One line a chain.", image=plots.marginals(kept)),
     ]
     if len(chosen) > 1:
-        text = (
-            "Red marks a draw whose step diverged."
-            if kept.diverging.any()
-            else "No step diverged." * kept.has_gradient
-        )
+        text = "Red marks a draw whose step diverged." if kept.has_gradient else ""
         sections.append(_section("Pairs", text, image=plots.pairs(kept)))
     return sections
 
 
 def _sampler_sections(sample: Sample, summary: Summary) -> list[dict[str, Any]]:
-    by_chain = enumerate(zip(*summary.acceptance_by_move.values(), strict=True))
-    rows = [
-        [number, *(display.figure(rate, ".3f") for rate in rates)] for number, rates in by_chain
-    ]
-    header = ["chain", *summary.acceptance_by_move]
-    sections = [
-        _section(
-            "Acceptance",
-            "The mean probability of acceptance.",
-            header=header,
-            rows=rows[:MOST_ROWS],
-        )
-    ]
+    header, rows = acceptance_table(summary)
+    text = "The mean probability of acceptance."
+    sections = [_section("Acceptance", text, (header, rows[:MOST_ROWS]))]
     for tilt in (variable for variable in sample.statistics if variable.name == "tilt"):
         trips = ", ".join(f"{n:.0f}" for n in sample.statistic("round_trips")[0].sum(axis=1)[:16])
         text = f"Round trips by chain: {trips}. A tuned ladder has about one swap rate throughout."

@@ -2,7 +2,7 @@
 
 import abc
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from samplers.errors import RunError
@@ -41,6 +41,10 @@ class Bucket(abc.ABC):
 
     @abc.abstractmethod
     def delete(self, keys: Iterable[str]) -> None: ...
+
+    @abc.abstractmethod
+    def check_can_hold(self, names: Collection[str]) -> None:
+        """Refuse storage that would silently spoil a run with arrays of these names."""
 
     @abc.abstractmethod
     def fence(self) -> None:

@@ -3,8 +3,10 @@
 import contextlib
 import errno
 import os
+import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -66,6 +68,15 @@ class LocalBucket(Bucket):
         for key in keys:
             (self.root / key).unlink(missing_ok=True)
 
+    def check_can_hold(self, names: Collection[str]) -> None:
+        folded = Counter(name.casefold() for name in names)
+        alike = [name for name in names if folded[name.casefold()] > 1]
+        if alike and _ignores_case(next(p for p in (self.root, *self.root.parents) if p.is_dir())):
+            raise InputError(
+                f"The names {', '.join(alike)} differ only in case, which the file system of "
+                f"{self.root} ignores. Rename one."
+            )
+
     def fence(self) -> None:
         self.delete(self.keys(STAGING))
 
@@ -91,6 +102,12 @@ class LocalBucket(Bucket):
             for path in staged.values():
                 with contextlib.suppress(OSError):
                     path.unlink()
+
+
+def _ignores_case(folder: Path) -> bool:
+    with contextlib.suppress(OSError), tempfile.NamedTemporaryFile(dir=folder) as probe:
+        return (folder / Path(probe.name).name.upper()).exists()
+    return False
 
 
 def _make_folder(folder: Path) -> list[Path]:

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+import uuid
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -104,6 +105,17 @@ class RemoteBucket(Bucket):
         if listed := list(keys):
             with contextlib.suppress(FileNotFoundError):
                 self._patiently(lambda: self._store.delete(listed))
+
+    def check_can_hold(self, names: Collection[str]) -> None:
+        key = f".probe-{uuid.uuid4().hex}"
+        self.create(key, b"first")
+        standing = self.create(key, b"second")
+        self.delete([key])
+        if standing != b"first":
+            raise InputError(
+                f"The store at {self.url} ignores conditional writes, which keep two writers "
+                "from overwriting each other. Upgrade it, or use another."
+            )
 
     def fence(self) -> None:
         """Nothing to do: every write names the version that it replaces."""

@@ -67,10 +67,10 @@ class Trace:
 
     def _common_statistics(self) -> list[Variable]:
         names = ["lp", "acceptance_rate", "n_evaluations", "n_undefined"]
-        names += ["total_log_likelihood"] * (
-            self.program.is_split and not self.program.has_gradient
-        )
-        names += ["diverging"] * self.program.has_gradient
+        if self.program.has_gradient:
+            names.append("diverging")
+        elif self.program.is_split:
+            names.append("total_log_likelihood")
         return [_statistic(name) for name in names]
 
     def _table(
@@ -145,6 +145,14 @@ class Trace:
             values: Array = np.array([getattr(c, name) for c in self.mark.history], dtype=dtype)
             path = f"diagnostics/{name}"
             self.stage.array(path, values.shape, [HISTORY_CHUNK], dtype, ["check"])[:] = values
+
+
+def array_names(program: Program) -> list[str]:
+    """Those that the user chose, with their groups."""
+    drawn = {name for v in program.variables for name in (v.name, *v.coords)}
+    return sorted(
+        [*(f"posterior/{n}" for n in drawn), *(f"observed_data/{n}" for n in program.observed)]
+    )
 
 
 def _statistic(name: str) -> Variable:

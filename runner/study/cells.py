@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from runner.coordinator import launch
-from runner.inputs.recipe import load_model
+from runner.inputs.loading import load_model
 from runner.options import options_from
 from runner.store.bucket import Superseded
 from runner.store.reader import open_sample
@@ -58,8 +58,8 @@ class CellWorker:
 def _finish(run: Run, cell: Cell) -> Status:
     if not run.exists():
         loaded = load_model(cell.model, cell.data, cell.values)
-        for name in cell.values.keys() - loaded.program.data.used.keys():
-            raise InputError(f"No function of the model takes the value {name!r}.")
+        if unused := cell.values.keys() - loaded.program.data.used.keys():
+            raise InputError(f"No function of the model takes the value {min(unused)!r}.")
         options = options_from({**cell.options, "inline": True})
         return launch.start(loaded, None, run.url, options, lambda _: None)
     if (status := run.status()).status in ENDED:
@@ -85,7 +85,7 @@ def _error(run: Run, truth: dict[str, float]) -> float:
     """The largest absolute error among the means that are known."""
     sample = open_sample(run)
     columns = {sample.label(column): column for column in range(sample.posterior_width)}
-    for name in truth.keys() - columns.keys():
+    if name := min(truth.keys() - columns.keys(), default=None):
         raise InputError(
             f"The truth names {name!r}, which the run lacks. {suggestion(name, columns)}"
         )

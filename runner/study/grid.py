@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
+from runner.files import read_toml
 from runner.inputs.bundle import digest_of
-from runner.options import SAMPLING, STOPPING, options_from, read_toml, underscored
+from runner.options import SAMPLING, STOPPING, options_from, underscored
 from samplers import examples
 from samplers.errors import InputError, suggestion
 

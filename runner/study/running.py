@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from runner.options import options_from
+from runner.options import WHERE, options_from
 from runner.store.bucket import Bucket, Location, bucket_at
 from runner.study import table
 from runner.study.cells import CellWorker, failure
@@ -41,9 +41,7 @@ def run_cells(
     placement: Mapping[str, Any],
     progress: Callable[[int, int], None],
 ) -> table.Results:
-    options = options_from(
-        placement, ("workers", "address", "inline", "cpus_per_chain", "resources")
-    )
+    options = options_from(placement, WHERE)
     path = (
         examples.path_of(study) if study.startswith(examples.PREFIX) else Path(study).expanduser()
     )

@@ -2,17 +2,12 @@
 
 import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from runner.inputs.recipe import Recipe
 from runner.store.bucket import Bucket, StoreError, bucket_at
 from runner.store.segments import Segment, commit, segment_key
-from runner.workers import Worker
 from samplers.chain import Chain
 from samplers.density import Density, Halted
 from samplers.errors import InputError, RunError
@@ -106,26 +101,7 @@ class ChainWorker:
         return chain
 
 
-@dataclass(frozen=True)
-class Hiring:
-    """Makes a worker in an actor."""
-
-    recipe: Recipe
-    code: dict[str, MachineCode]
-    threads: int
-    worker: Callable[[Program], Worker]
-
-    def __call__(self) -> Worker:
-        known_code.update(self.code)
-        try:
-            program = self.recipe.program()
-        except InputError as error:
-            raise RunError(f"An actor could not load the model. {error}") from None
-        threadpool_limits(self.threads)
-        return self.worker(program)
-
-
-def remote_worker(seed: int, url: str, manifest: bytes | None, program: Program) -> ChainWorker:
+def worker_for_run(seed: int, url: str, manifest: bytes | None, program: Program) -> ChainWorker:
     """A node that does not see the very same run writes nothing, so no run is scattered."""
     try:
         bucket = bucket_at(url)

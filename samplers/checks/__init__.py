@@ -7,11 +7,12 @@ import numpy as np
 from samplers.arrays import Matrix, Vector
 from samplers.checks import balance, derivatives, proposals
 from samplers.checks.outcome import Outcome
+from samplers.compiling import compile_agreeing
 from samplers.density import Density
 from samplers.errors import InputError, RunError
 from samplers.moves import BirthDeath, Gibbs, Jump, Metropolis, SplitMerge
 from samplers.phase import generator_for
-from samplers.preflight import compile_agreeing, find_starts
+from samplers.preflight import find_starts
 from samplers.program import Program
 from samplers.schedule import default_stages
 from samplers.stages import Walker

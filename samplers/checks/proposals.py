@@ -53,7 +53,6 @@ def check_log_q(density: Density, planned: Planned, position: Vector) -> Outcome
                 label,
                 False,
                 "`log_q` is not the normalised log-density of `draw`: a box that holds "
-                f"{share:.1%} of "
-                f"the draws has {terms.mean():.1%} of its mass.",
+                f"{share:.1%} of the draws has {terms.mean():.1%} of its mass.",
             )
     return Outcome(label, True, "`log_q` is the density of `draw`.")

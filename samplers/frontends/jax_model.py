@@ -57,11 +57,9 @@ def with_gradient(model: Model, program: Program) -> Program:
         built = {role: jax.jit(term).lower(example).compile() for role, term in wanted.items()}
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
-        for role in functions:
-            program.functions[role].recipe = None
-            program.functions[
-                role
-            ].why_python = f"JAX cannot trace it, so it has no gradient: {cause}"
+        for untraced in (program.functions[role] for role in functions):
+            untraced.recipe = None
+            untraced.why_python = f"JAX cannot trace it, so it has no gradient: {cause}"
         return program
     for role, function in built.items():
         takes = program.functions[role].takes if role in program.functions else []

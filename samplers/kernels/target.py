@@ -233,7 +233,7 @@ def metropolis_test(target: Target, log_ratio: float) -> float:
 @entry
 def locate(target: Target, point: Point) -> float:
     """Set the position from the values. Returns 0 if they are outside the support."""
-    return float(_locate(target, point))
+    return 1.0 if _locate(target, point) else 0.0
 
 
 @entry

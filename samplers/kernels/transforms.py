@@ -127,11 +127,8 @@ def pull_back(spans: list[Span], values: Vector, slopes: Vector, gradient: Vecto
     for span in spans:
         if span.kind == INTEGER:
             continue
-        natural, out, size = (
-            values[span.value_start :],
-            gradient[span.position_start :],
-            span.capacity,
-        )
+        natural, out = values[span.value_start :], gradient[span.position_start :]
+        size = span.capacity
         if span.kind == SIMPLEX:
             mean = 0.0
             for i in range(size):

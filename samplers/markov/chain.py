@@ -41,10 +41,12 @@ class MarkovChain:
 
     def _checked_sums(self) -> Vector:
         entries, sums = self.matrix.tocoo(), self.matrix.sum(axis=1)
-        for at in np.flatnonzero(~(entries.data >= 0))[:1]:
+        if not (valid := entries.data >= 0).all():
+            at = valid.argmin()
             start, end = self.states[entries.row[at]], self.states[entries.col[at]]
             raise InputError(f"The probability from {start!r} to {end!r} is {entries.data[at]}.")
-        for row in np.flatnonzero(~(np.abs(sums - 1) <= ROUNDING))[:1]:
+        if not (whole := np.abs(sums - 1) <= ROUNDING).all():
+            row = whole.argmin()
             transposed = np.allclose(self.matrix.sum(axis=0), 1)
             advice = "Its columns do: transpose it." if transposed else "Write a third as 1/3."
             raise InputError(

@@ -94,10 +94,8 @@ def _by_iteration(matrix: Any) -> Vector:
             ) from None
         return np.asarray(np.abs(vector))
     pinned = int(pair[:, 0].argmax())
-    others, leaving = (
-        np.delete(np.arange(size), pinned),
-        backward - sparse.diags_array(backward.diagonal()),
-    )
+    others = np.delete(np.arange(size), pinned)
+    leaving = backward - sparse.diags_array(backward.diagonal())
     system = (sparse.diags_array(leaving.sum(axis=0)) - leaving).tocsr()[others]
     solved = linalg.spsolve(system[:, others].tocsc(), -system[:, [pinned]].toarray().ravel())
     return np.asarray(np.insert(np.maximum(solved, 0), pinned, 1.0))

@@ -148,7 +148,7 @@ def _compile(key: str, build: Callable[[], Any]) -> MachineCode | None:
         code = MachineCode(failure=str(error))
     else:
         text = function.inspect_llvm()
-        signs = TIED_TO_PROCESS + CALLS_PYTHON * ("missing Environment" in text)
+        signs = TIED_TO_PROCESS + (CALLS_PYTHON if "missing Environment" in text else ())
         if any(sign in text for sign in signs):
             _loaded[key] = function.address, function  # it holds addresses of this process
             return None

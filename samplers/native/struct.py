@@ -45,15 +45,16 @@ class Struct:
 
     numba_type: ClassVar[StructType]
     _words: ClassVar[int]
+    _defaults: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         fields, offset = {}, 0
-        cls._defaults = {}  # type: ignore[attr-defined]
+        cls._defaults = {}
         for name, annotation in cls.__annotations__.items():
             fields[name] = Field(offset, numba_type_of(annotation))
             offset += 1 + getattr(fields[name].type, "ndim", 0)
             if name in vars(cls):
-                cls._defaults[name] = vars(cls)[name]  # type: ignore[attr-defined]
+                cls._defaults[name] = vars(cls)[name]
             setattr(cls, name, _accessor(name, fields[name]))
         cls.numba_type = StructType(f"{cls.__module__}.{cls.__name__}", fields)
         cls._words = offset
@@ -63,7 +64,7 @@ class Struct:
         self._floats = (ctypes.c_double * self._words).from_buffer(self._integers)
         self._held: dict[str, Any] = {}
         self.address: Address = ctypes.addressof(self._integers)
-        given = self._defaults | fields  # type: ignore[attr-defined]
+        given = self._defaults | fields
         for name in self.numba_type.fields:
             setattr(self, name, given[name])
 

@@ -4,6 +4,7 @@ Compiling freezes globals. Working on copies means that a later run sees a globa
 """
 
 import hashlib
+import sys
 import sysconfig
 import types
 import uuid
@@ -13,6 +14,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba.extending import is_jitted
+
+from samplers.native import special
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
@@ -29,8 +32,19 @@ def _is_users_file(file: str) -> bool:
     return not file.startswith(inside) and "site-packages" not in file
 
 
+def _is_library_function(value: Any) -> bool:
+    """Then its name fixes its meaning. That of a user's ufunc or enumeration does not."""
+    if isinstance(value, np.ufunc | types.BuiltinFunctionType):
+        return True
+    home = getattr(value, "__module__", None)
+    is_library = home in sys.modules and home != "__main__" and not is_users(sys.modules[home])
+    return is_library and hasattr(value, "__name__") and not hasattr(value, "_dispatcher")
+
+
 class UserCode:
     def __init__(self, function: Any) -> None:
+        if "scipy.special" in sys.modules:
+            special.teach_numba()
         self._digest = hashlib.sha256()
         self._copies: dict[int, Any] = {}
         self._home = getattr(function, "__globals__", None)
@@ -67,7 +81,7 @@ class UserCode:
             self._note(value.__name__, getattr(value, "__version__", None))
         elif isinstance(value, int | float | complex | str | bytes | np.generic | None):
             self._note(value)
-        elif callable(value) and hasattr(value, "__name__") and not hasattr(value, "py_func"):
+        elif _is_library_function(value):
             self._note(getattr(value, "__module__", None), value.__name__)
         elif isinstance(value, list | dict | set):
             self._note(type(value))  # Numba refuses these as globals, whatever they hold

@@ -1,4 +1,4 @@
-"""Uphill search by BFGS, and the normal approximation at its end.
+"""Uphill search by BFGS.
 
 The inverse Hessian is kept as a factor and differences are taken along its columns, so scales
 that differ by many orders do no harm. A step into a -inf region is simply shortened.
@@ -6,39 +6,16 @@ that differ by many orders do no harm. A step into a -inf region is simply short
 
 from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 
 from samplers.arrays import Indices, Matrix, Vector
 from samplers.density import Density
-from samplers.tuning.mixture import triangular
+from samplers.tuning.peaks import Peak
 
 FLAT = 0.02  # a squared whitened slope below this is the top: within 0.15 sd of it
 STALL = 6  # steps that together gain nothing
 ROUNDS = 6
 DIFFERENCE = 1e-4  # in standard deviations, once the factor is known
-
-
-class Peak(msgspec.Struct, frozen=True):
-    position: np.ndarray
-    log_density: float
-    factor: np.ndarray  # of the covariance over the continuous coordinates
-    is_top: bool  # False where the search gave up
-    misfit: float = np.inf  # of the normal approximation, in log-density, at its own draws
-    is_measured: bool = False
-    visits: int = 1
-
-    @property
-    def log_mass(self) -> float:
-        return self.log_density + float(np.linalg.slogdet(self.factor)[1])
-
-    def holds(self, position: Vector, log_density: float, moving: Indices, reach: float) -> bool:
-        """Whether a point lies on this peak's own quadratic cap."""
-        if np.any(np.delete(position - self.position, moving)):
-            return False
-        offset = np.linalg.lstsq(self.factor, (position - self.position)[moving], rcond=0)[0]
-        drop = 0.5 * offset @ offset
-        return bool(drop < reach and abs(self.log_density - drop - log_density) < 0.5 + 0.5 * drop)
 
 
 class Climber:
@@ -47,7 +24,7 @@ class Climber:
         self.density, self.moving, self.natural = density, moving, natural
         self.exact = density.program.has_gradient and not natural
 
-    def _moved(self, position: Vector, shift: Vector) -> Vector:
+    def moved(self, position: Vector, shift: Vector) -> Vector:
         moved = position.copy()
         moved[self.moving] += shift
         return moved
@@ -58,7 +35,7 @@ class Climber:
             value -= self.density.target.current.log_jacobian
         return value
 
-    def _slope(self, position: Vector, height: float, factor: Matrix) -> Vector:
+    def slope(self, position: Vector, height: float, factor: Matrix) -> Vector:
         """Along the factor's columns."""
         current = self.density.target.current
         if self.exact:
@@ -69,7 +46,7 @@ class Climber:
         slope = np.zeros(len(factor))
         for i, column in enumerate(factor.T):
             for signed in (step, -step):
-                rise = self.height(self._moved(position, signed * column)) - height
+                rise = self.height(self.moved(position, signed * column)) - height
                 if rise > -np.inf:
                     slope[i] = rise / signed
                     break
@@ -80,7 +57,7 @@ class Climber:
     ) -> tuple[float, float]:
         """A distance that gains a fair part of what the slope promises, and the height there."""
         for _ in range(40):
-            reached = self.height(self._moved(position, distance * shift))
+            reached = self.height(self.moved(position, distance * shift))
             share = (reached - height) / (distance * promise)
             if share > 1e-4:
                 break
@@ -91,7 +68,7 @@ class Climber:
             if share < 0.6:
                 break
             factor = min(0.5 / (1 - share), 8) if share < 1 else 8
-            further = self.height(self._moved(position, max(factor, 2) * distance * shift))
+            further = self.height(self.moved(position, max(factor, 2) * distance * shift))
             if not further > reached:
                 break
             distance, reached = max(factor, 2) * distance, further
@@ -104,7 +81,7 @@ class Climber:
         """The distance to about the nearest top on a line, by parabolas, and the height there."""
         seen = {0.0: height}
         for distance in (step, -step):
-            seen[distance] = self.height(self._moved(position, distance * axis))
+            seen[distance] = self.height(self.moved(position, distance * axis))
         for _ in range(8):
             at, best = sorted(seen), max(seen, key=seen.__getitem__)
             middle = min(max(at.index(best), 1), len(at) - 2)
@@ -121,7 +98,7 @@ class Climber:
                 top, promised = best + 2 * (best - b), np.inf
             else:
                 break
-            seen[top] = self.height(self._moved(position, top * axis))
+            seen[top] = self.height(self.moved(position, top * axis))
             if abs(seen[top] - promised) < 0.1 * (promised - height) < np.inf:
                 break
         best = max(seen, key=seen.__getitem__)
@@ -140,7 +117,7 @@ class Climber:
                 offsets = np.linalg.solve(guide.factor, (position - guide.position)[self.moving])
                 axis, step = guide.factor[:, number], 1 + 0.15 * abs(offsets[number])
                 distance, height = self._best_along(position, height, axis, step)
-                position = self._moved(position, distance * axis)
+                position = self.moved(position, distance * axis)
             if (
                 self._peak_at(position, height, known)
                 or not 0 < guide.log_density - height < 0.7 * gap
@@ -166,7 +143,7 @@ class Climber:
         height = self.height(position)
         if peak := self._peak_at(position, height, known):
             return peak, True
-        slope, calm, heights = self._slope(position, height, factor), 0, [height]
+        slope, calm, heights = self.slope(position, height, factor), 0, [height]
         for number in range(60 + 12 * size):
             promise = float(slope @ slope)
             calm = calm + 1 if promise < flat else 0
@@ -180,10 +157,10 @@ class Climber:
             if number > STALL and reached - heights[-STALL] < flat:
                 break  # crawling along a wall, or out along a tail
             step = distance * slope
-            position, height = self._moved(position, factor @ step), reached
+            position, height = self.moved(position, factor @ step), reached
             if peak := self._peak_at(position, height, known):
                 return peak, True
-            new_slope = self._slope(position, height, factor)
+            new_slope = self.slope(position, height, factor)
             change, slope = slope - new_slope, new_slope
             if (curvature := step @ change) > 1e-10 * distance * promise:
                 # BFGS in product form: factor <- factor (I + step turn')
@@ -208,55 +185,3 @@ class Climber:
                     if (reached := self.height(trial)) > height:
                         position, height = trial, reached
         return position
-
-    def _curvature(self, peak: Peak, factor: Matrix) -> Matrix:
-        """Minus the Hessian along the factor's columns, by differences over a part of a sd."""
-        size, position, step = len(factor), peak.position, 0.3
-        shifts = step * factor.T
-        if self.exact:
-            rows = []
-            for shift in shifts:
-                sides = [self._moved(position, sign * shift) for sign in (-1, 1)]
-                slopes = [
-                    self._slope(side, 0, factor) if self.height(side) > -np.inf else np.nan * shift
-                    for side in sides
-                ]
-                rows.append((slopes[0] - slopes[1]) / (2 * step))
-            return np.asarray(np.add(rows, np.transpose(rows)) / 2)
-
-        def drop(shift: Vector) -> float:
-            sides = (self.height(self._moved(position, sign * shift)) for sign in (-1, 1))
-            return (2 * peak.log_density - sum(sides)) / step**2
-
-        matrix = np.diag([drop(shift) for shift in shifts])
-        for i, j in zip(*np.tril_indices(size, -1), strict=True):
-            matrix[i, j] = (drop(shifts[i] + shifts[j]) - matrix[i, i] - matrix[j, j]) / 2
-        return np.asarray(matrix + np.tril(matrix, -1).T)
-
-    def measured(self, peak: Peak, rng: np.random.Generator) -> Peak:
-        """The peak with its normal approximation, and how well that fits."""
-        for _ in range(4):
-            peak = self._normal_at(peak, rng)
-            # On a curved ridge BFGS stops early; with the true curvature it goes on.
-            higher = self.climb(peak.position, flat=FLAT / 10, factor=peak.factor)[0]
-            if not higher.log_density > peak.log_density + 2 * FLAT:
-                break
-            peak = higher
-        return msgspec.structs.replace(peak, is_measured=True)
-
-    def _normal_at(self, peak: Peak, rng: np.random.Generator) -> Peak:
-        factor = peak.factor
-        for _ in range(5):
-            curvature = self._curvature(peak, factor)
-            if not np.all(np.isfinite(curvature)):
-                factor = factor / 8
-                continue
-            values, vectors = np.linalg.eigh(curvature)
-            factor = triangular(factor @ vectors / np.sqrt(np.clip(np.abs(values), 1e-4, None)))
-            if values[0] > 0.01 and values[-1] < 10:
-                noise = rng.standard_normal((15, len(factor)))
-                heights = [self.height(self._moved(peak.position, factor @ z)) for z in noise]
-                errors = heights + 0.5 * np.sum(noise**2, axis=1) - peak.log_density
-                misfit = float(np.median(np.abs(errors)))
-                return msgspec.structs.replace(peak, factor=factor, misfit=misfit)
-        return peak

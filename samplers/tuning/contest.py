@@ -81,14 +81,13 @@ def entrants(
     """The first of them starts."""
     if several_modes:
         return ["fitted"]  # the only one that crosses between modes
-    robust = ["nuts", "hmc"] * has_gradient + ["slice"] * (
-        not has_gradient or dimension <= MOST_SLICED
-    )
+    robust = ["nuts", "hmc"] if has_gradient else []
+    if not has_gradient or dimension <= MOST_SLICED:
+        robust.append("slice")
     if near_normal:
         return ["fitted", *robust]
-    return robust + ["fitted"] * (
-        dimension <= (MOST_FITTED_WITH_GRADIENT if has_gradient else MOST_DENSE)
-    )
+    may_fit = dimension <= (MOST_FITTED_WITH_GRADIENT if has_gradient else MOST_DENSE)
+    return [*robust, "fitted"] if may_fit else robust
 
 
 def leader(field: list[Tuning]) -> Tuning:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,15 +14,21 @@ from samplers.moves import Block
 from samplers.phase import Phase, Progress, Rows, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
-from samplers.search import STARTS, continuous_coordinates, distinct, read_peaks, worth_measuring
-from samplers.tuning.climb import Peak
+from samplers.search import STARTS, continuous_coordinates, read_peaks
 from samplers.tuning.contest import entrants
-from samplers.tuning.families import FAMILIES, MOST_DENSE, Slicing, Tuning, first_tuning
+from samplers.tuning.families import FAMILIES, MOST_DENSE, Guess, Slicing, Tuning
 from samplers.tuning.ladder import first_ladder
-from samplers.tuning.mixture import Mixture, lightest_tails, triangular
+from samplers.tuning.mixture import Mixture, triangular
+from samplers.tuning.peaks import (
+    Peak,
+    as_mixture,
+    distinct,
+    real_modes,
+    spread_out,
+    worth_measuring,
+)
 
 SAMPLERS = ("auto", *FAMILIES, "tempering")
-REAL_MODE = 9.0  # in log mass below the best: a share of one in 8,000
 OVERDISPERSION = 2.0
 
 
@@ -107,7 +113,7 @@ class Outset:
     def first_window(self, phase: Phase, measured: list[Peak]) -> Phase:
         """`phase` holds the first starts and the count of evaluations so far."""
         program = self.program
-        peaks = _real_modes(measured)
+        peaks = real_modes(measured)
         density = Density(program, generator_for(self.aims.seed, phase.chains, phase.index))
         notes, modes = [], None
         starts = phase.starts
@@ -118,7 +124,7 @@ class Outset:
         if self.aims.groups:
             starts = starts[np.arange(phase.chains) % self.aims.groups]
         if peaks and program.layout.is_continuous:
-            modes = _as_mixture(peaks)
+            modes = as_mixture(peaks)
             if len(peaks) > 1:
                 notes.append(
                     f"The search found {len(peaks)} modes: {_describe_modes(program, modes)}."
@@ -154,7 +160,7 @@ class Outset:
 
     def _start(self, density: Density, peaks: list[Peak], chain: int, fallback: Vector) -> Vector:
         """A point well out on a peak. Chains take the peaks in turn, the farthest apart first."""
-        peak, moving = _spread_out(peaks)[chain % len(peaks)], continuous_coordinates(self.program)
+        peak, moving = spread_out(peaks)[chain % len(peaks)], continuous_coordinates(self.program)
         for attempt in range(30):
             position, reach = peak.position.copy(), OVERDISPERSION * 0.9**attempt
             position[moving] += reach * peak.factor @ density.frame.rng.standard_normal(moving.size)
@@ -169,13 +175,7 @@ class Outset:
         program, layout = self.program, self.program.layout
         coordinates = np.sort(layout.coordinates(list(block.updates)))
         if any(layout.slots[name].variable.count for name in block.updates):
-            return [
-                Slicing(
-                    coordinates=coordinates,
-                    scale=np.ones(coordinates.size),
-                    factor=np.zeros((0, 0)),
-                )
-            ]
+            return [Slicing.along_axes(coordinates)]
         centre, factor, near_normal = starts.mean(axis=0)[coordinates], None, False
         whole = coordinates.size == layout.dimension
         if peaks:
@@ -192,34 +192,8 @@ class Outset:
         if self.aims.sampler == "tempering":
             # A gradient gives the density whole, and the ladder needs its parts.
             names = entrants(coordinates.size, False, near_normal, whole and len(peaks) > 1)[:1]
-        return [
-            first_tuning(name, coordinates, centre, factor, modes if whole else None)
-            for name in names
-        ]
-
-
-def _real_modes(peaks: list[Peak]) -> list[Peak]:
-    """The heaviest first. A top that is nothing like a normal, such as a funnel's tip, misleads."""
-    sound = [peak for peak in peaks if peak.misfit < 5 + 2 * len(peak.factor)]
-    sound.sort(key=lambda peak: -peak.log_mass)
-    return [peak for peak in sound if peak.log_mass > sound[0].log_mass - REAL_MODE]
-
-
-def _spread_out(peaks: list[Peak]) -> list[Peak]:
-    def gap(peak: Peak, other: Peak) -> Any:
-        return np.linalg.norm(peak.position - other.position)
-
-    order, rest = peaks[:1], list(range(1, len(peaks)))
-    while rest:
-        rest.sort(key=lambda i: min(gap(peaks[i], other) for other in order))
-        order.append(peaks[rest.pop()])
-    return order
-
-
-def _as_mixture(peaks: list[Peak]) -> Mixture:
-    masses = np.array([peak.log_mass for peak in peaks])
-    means, factors = np.array([p.position for p in peaks]), np.array([p.factor for p in peaks])
-    return Mixture.of(np.exp(masses - masses.max()), means, factors, lightest_tails(means.shape[1]))
+        guess = Guess(coordinates, centre, factor, modes if whole else None)
+        return [FAMILIES[name].first(guess) for name in names]
 
 
 def mode_places(program: Program, modes: Mixture) -> list[str]:

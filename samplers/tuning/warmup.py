@@ -63,8 +63,8 @@ class Planner:
             if names:
                 reason = (
                     f"{', '.join(names[:8])} drift without end: the density is flat along a "
-                    "direction "
-                    "in them, so the posterior is improper. Give them a proper prior or remove one."
+                    "direction in them, so the posterior is improper. Give them a proper prior or "
+                    "remove one."
                 )
                 return replace(following, kind="stopped", notes=[reason])
         lost, best = strays.stranded(window.positions, window.log_densities)

@@ -59,9 +59,8 @@ class Window:
     @property
     def efficiency(self) -> float:
         """Effective draws an evaluation at worst, less the one that even a still chain shows."""
-        return max(self.worst_ess - len(self.positions), 0.2 * self.worst_ess) / max(
-            self.evaluations, 1
-        )
+        gained = max(self.worst_ess - len(self.positions), 0.2 * self.worst_ess)
+        return gained / max(self.evaluations, 1)
 
 
 def _roughness(columns: Array) -> Vector:

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.inputs.recipe import load_model
+from runner.inputs.loading import load_model
 from samplers import Positive, mixing
+from samplers.compiling import compile_agreeing
 from samplers.density import Density
-from samplers.preflight import compile_agreeing, find_starts
+from samplers.preflight import find_starts
 from samplers.tuning.climb import Climber
 from scripts.measure.posteriordb import scalars
 

@@ -11,10 +11,11 @@ import numpy as np
 
 import runner
 from runner.coordinator.ledger import decision
-from runner.inputs.recipe import load_model
+from runner.inputs.loading import load_model
 from runner.store.run import Run
 from samplers.chain import Chain
-from samplers.preflight import compile_agreeing, find_starts
+from samplers.compiling import compile_agreeing
+from samplers.preflight import find_starts
 from scripts.measure.clock import module, our_run
 from scripts.measure.tables import print_table
 

@@ -1,0 +1,85 @@
+"""The tops that the search finds, and which of them matter."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from samplers.arrays import Indices, Vector
+from samplers.tuning.mixture import Mixture, lightest_tails
+
+MOST_PEAKS = 24
+NEGLIGIBLE = 25.0  # a peak this far below the best in log mass is not even measured
+REAL_MODE = 9.0  # in log mass below the best: a share of one in 8,000
+
+
+class Peak(msgspec.Struct, frozen=True):
+    position: np.ndarray
+    log_density: float
+    factor: np.ndarray  # of the covariance over the continuous coordinates
+    is_top: bool  # False where the search gave up
+    misfit: float = np.inf  # of the normal approximation, in log-density, at its own draws
+    is_measured: bool = False
+    visits: int = 1
+
+    @property
+    def log_mass(self) -> float:
+        return self.log_density + float(np.linalg.slogdet(self.factor)[1])
+
+    def holds(self, position: Vector, log_density: float, moving: Indices, reach: float) -> bool:
+        """Whether a point lies on this peak's own quadratic cap."""
+        if np.any(np.delete(position - self.position, moving)):
+            return False
+        offset = np.linalg.lstsq(self.factor, (position - self.position)[moving], rcond=0)[0]
+        drop = 0.5 * offset @ offset
+        return bool(drop < reach and abs(self.log_density - drop - log_density) < 0.5 + 0.5 * drop)
+
+
+def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:
+    """One peak for each place, the highest first, with the number of searches that ended there."""
+    kept: list[Peak] = []
+    usable = (peak for peak in peaks if np.all(np.isfinite(peak.factor)))
+    for peak in sorted(usable, key=lambda peak: (not peak.is_measured, -peak.log_density)):
+        for i, other in enumerate(kept):
+            if other.holds(peak.position, peak.log_density, moving, 1.0):
+                kept[i] = replace(other, visits=other.visits + peak.visits)
+                break
+        else:
+            kept.append(peak)
+    return sorted(kept, key=lambda peak: -peak.log_density)
+
+
+def worth_measuring(peaks: list[Peak]) -> list[Peak]:
+    """BFGS's own covariance is rough, so a peak stays if its height or mass is near the best."""
+    tops = [peak for peak in peaks if peak.is_top]
+    height = max((peak.log_density for peak in peaks), default=0.0)
+    mass = max((peak.log_mass for peak in tops), default=0.0)
+    near = [
+        p for p in tops if p.log_density > height - NEGLIGIBLE or p.log_mass > mass - NEGLIGIBLE
+    ]
+    return near[:MOST_PEAKS]
+
+
+def real_modes(peaks: list[Peak]) -> list[Peak]:
+    """The heaviest first. A top that is nothing like a normal, such as a funnel's tip, misleads."""
+    sound = [peak for peak in peaks if peak.misfit < 5 + 2 * len(peak.factor)]
+    sound.sort(key=lambda peak: -peak.log_mass)
+    return [peak for peak in sound if peak.log_mass > sound[0].log_mass - REAL_MODE]
+
+
+def spread_out(peaks: list[Peak]) -> list[Peak]:
+    def gap(peak: Peak, other: Peak) -> Any:
+        return np.linalg.norm(peak.position - other.position)
+
+    order, rest = peaks[:1], list(range(1, len(peaks)))
+    while rest:
+        rest.sort(key=lambda i: min(gap(peaks[i], other) for other in order))
+        order.append(peaks[rest.pop()])
+    return order
+
+
+def as_mixture(peaks: list[Peak]) -> Mixture:
+    masses = np.array([peak.log_mass for peak in peaks])
+    means, factors = np.array([p.position for p in peaks]), np.array([p.factor for p in peaks])
+    return Mixture.of(np.exp(masses - masses.max()), means, factors, lightest_tails(means.shape[1]))
