@@ -8,6 +8,7 @@ new peak is measured.
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from samplers.arrays import Indices, Vector
 from samplers.density import Density
@@ -15,6 +16,7 @@ from samplers.errors import InputError
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.starts import draw_start
+from samplers.tuning import rough
 from samplers.tuning.climb import Climber
 from samplers.tuning.laplace import measured
 from samplers.tuning.peaks import Peak
@@ -32,7 +34,7 @@ class Searcher:
     def __init__(self, program: Program, phase: Phase, seed: int, number: int) -> None:
         self.phase, self.seed, self.number = phase, seed, number
         self.rows = 0
-        self.density = Density(program, generator_for(seed, number, phase.index))
+        self.density = Density(program, generator_for(seed))
         self.climber = Climber(self.density, continuous_coordinates(program))
 
     def begin(self, snapshot: Snapshot | None = None) -> "Searcher":
@@ -50,20 +52,40 @@ class Searcher:
 
     def _row(self, row: int) -> Vector:
         phase, target = self.phase, self.density.target
-        rng = generator_for(self.seed, self.number, phase.index, row)
+        rng = self.density.frame.rng
+        fresh = generator_for(self.seed, self.number, phase.index, row)
+        rng.bit_generator.state = fresh.bit_generator.state
         target.evaluations, turn = 0, row * phase.chains + self.number
         if phase.kind == "measure":
-            waiting = [peak for peak in phase.peaks if not peak.is_measured]
-            peak = measured(self.climber, waiting[turn], rng) if turn < len(waiting) else waiting[0]
+            waiting = [at for at, peak in enumerate(phase.peaks) if not peak.is_measured]
+            is_idle = turn >= len(waiting)
+            peak = phase.peaks[0] if is_idle else self._measure(phase.peaks, waiting[turn], rng)
         else:
             peak = self._climb(self._start(rng, turn))
         facts = [target.evaluations, peak.log_density, peak.is_top, peak.misfit, peak.is_measured]
-        return np.concatenate([facts, peak.position, peak.factor.ravel()])
+        return np.concatenate([facts, [peak.is_rough], peak.position, peak.factor.ravel()])
+
+    def _measure(self, peaks: list[Peak], at: int, rng: np.random.Generator) -> Peak:
+        """`peaks` has the highest first."""
+        peak, earlier = (
+            peaks[at],
+            [p for i, p in enumerate(peaks) if (p.is_sound if p.is_measured else i < at)],
+        )
+        if rough.is_part_of(self.climber, peak, earlier):
+            return replace(peak, is_top=False, is_measured=True)
+        if not peak.is_rough:
+            self.climber.has_met_a_wall = False
+            normal = measured(self.climber, peak, rng)
+            if normal.is_sound or not self.climber.has_met_a_wall:
+                return normal
+        return rough.measured(self.climber, peak)
 
     def _start(self, rng: np.random.Generator, turn: int) -> Vector:
         try:
             if self.phase.kind == "survey":
-                return draw_start(self.density, rng, wide=turn % 5 == 0)
+                # Starts around `initial` say nothing of modes far from it.
+                every = 3 if self.density.program.initial else 5
+                return draw_start(self.density, rng, wide=turn % every == 0)
         except InputError:
             pass  # finite starts are rare in this model, and the chain's own is one
         return np.asarray(self.phase.starts[self.number])
@@ -71,11 +93,15 @@ class Searcher:
     def _climb(self, position: Vector) -> Peak:
         if self.phase.peaks and self.phase.peaks[0].misfit < np.inf and not self.climber.exact:
             position = self.climber.approach(position, self.phase.peaks)
+        factor, height = None, -np.inf
         for _ in range(5):
-            peak, known = self.climber.climb(position, self.phase.peaks)
+            peak, known = self.climber.climb(position, self.phase.peaks, factor=factor)
             position = peak.position if known else self.climber.best_integers(peak.position)
-            if np.array_equal(position, peak.position):
+            # A climb that has met a wall keeps to it, and a fresh one may leave it.
+            may_leave = peak.is_rough and not known and peak.log_density > height + 0.5
+            if np.array_equal(position, peak.position) and not may_leave:
                 break
+            factor, height = peak.factor if may_leave else None, peak.log_density
         return peak
 
 
@@ -84,9 +110,19 @@ def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:
     table = rows["peaks"].swapaxes(0, 1).reshape(-1, rows["peaks"].shape[2])
     peaks = []
     for row in table:
-        (_, height, is_top, misfit, is_measured), position, factor = np.split(
-            row, [5, 5 + dimension]
-        )
+        facts, position, factor = np.split(row, [6, 6 + dimension])
+        _, height, is_top, misfit, is_measured, is_rough = facts.tolist()
         factor = factor.reshape(math.isqrt(factor.size), -1)
-        peaks.append(Peak(position, height, factor, bool(is_top), misfit, bool(is_measured)))
+        peaks.append(
+            Peak(
+                position,
+                height,
+                factor,
+                bool(is_top),
+                misfit,
+                bool(is_measured),
+                1,
+                bool(is_rough),
+            )
+        )
     return peaks, int(table[:, 0].sum())

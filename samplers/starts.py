@@ -17,6 +17,8 @@ WIDE = 5.0  # times as far, for some of the search's starts
 INTEGER_REACH = 5000  # from the allowed value nearest 0
 HUDDLED = 0.01  # two starts this close, as in emcee's tiny ball, count as one
 TRIES = 400
+MOST_SCATTERED = 200  # dimensions; each costs a few evaluations
+SHRINKS = 16
 
 
 def draw_start(
@@ -32,10 +34,16 @@ def draw_start(
         for name in _proposed_integers(program) if end and attempt < 10 else ():
             low, high = _integer_range(layout.slots[name])
             position[layout.slots[name].coordinates] = low if end < 0 else high
+        spread = 0.5 ** max(attempt % 100 - 2, 0) if program.initial else 1.0
         if program.initial:
-            position = _near_initial(density, rng, position, 0.8**late)
+            position = _near_initial(density, rng, position, spread)
         if density.at(position) > -np.inf:
-            return position
+            may_scatter = program.initial and layout.dimension <= MOST_SCATTERED
+            return (
+                _scattered(density, rng, position, wide)
+                if may_scatter and (wide or spread < 1)
+                else position
+            )
     cause = (
         f"\nThe last error:\n{users_traceback(density.last_error)}" if density.last_error else ""
     )
@@ -45,6 +53,28 @@ def draw_start(
         f"was {layout.describe(density.values_of(position))}. Define `initial(rng)` to return a "
         f"dict of values at which it is finite.{cause}"
     )
+
+
+def _scattered(density: Density, rng: np.random.Generator, position: Vector, wide: bool) -> Vector:
+    """Move each coordinate by itself, so that tight bounds on one don't keep the others close.
+
+    A wide start is drawn around 0, which reaches the mirror image of `initial` too.
+    """
+    layout = density.program.layout
+    reaches = np.full(layout.dimension, RADIUS * WIDE)
+    reaches[layout.curved] = RADIUS
+    for at in rng.permutation(layout.in_use(position, layout.continuous)):
+        here, trial = position[at], position.copy()
+        centre, reach = (0, max(reaches[at], 1.5 * abs(here))) if wide else (here, RADIUS)
+        ends = np.array([centre - reach, centre + reach])
+        for _ in range(SHRINKS):  # as a slice sampler does
+            trial[at] = rng.uniform(ends[0], ends[1])
+            if density.at(trial) > -np.inf:
+                position = trial
+                break
+            ends[int(trial[at] > here)] = trial[at]
+    density.at(position)
+    return position
 
 
 def _integer_range(slot: Slot) -> tuple[Vector, Vector]:

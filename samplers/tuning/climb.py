@@ -1,7 +1,7 @@
 """Uphill search by BFGS.
 
 The inverse Hessian is kept as a factor and differences are taken along its columns, so scales
-that differ by many orders do no harm. A step into a -inf region is simply shortened.
+that differ by many orders do no harm. A climb that meets a wall of -inf goes on along it.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ class Climber:
         """With `natural`, the Jacobian is left out: the top is then the MAP."""
         self.density, self.moving, self.natural = density, moving, natural
         self.exact = density.program.has_gradient and not natural
+        self.has_met_a_wall = False  # since this was last cleared
 
     def moved(self, position: Vector, shift: Vector) -> Vector:
         moved = position.copy()
@@ -31,6 +32,7 @@ class Climber:
 
     def height(self, position: Vector) -> float:
         value = self.density.at(position, gradient=self.exact)
+        self.has_met_a_wall |= value == -np.inf
         if self.natural and value > -np.inf:
             value -= self.density.target.current.log_jacobian
         return value
@@ -54,26 +56,44 @@ class Climber:
 
     def _along(
         self, position: Vector, height: float, shift: Vector, promise: float, distance: float
-    ) -> tuple[float, float]:
-        """A distance that gains a fair part of what the slope promises, and the height there."""
+    ) -> tuple[float, float, float]:
+        """A distance that gains a fair part of what the slope promises, and the height there.
+
+        Last, the distance of a wall that stopped it while it was still rising, or inf.
+        """
+        wall = np.inf
         for _ in range(40):
             reached = self.height(self.moved(position, distance * shift))
             share = (reached - height) / (distance * promise)
             if share > 1e-4:
                 break
+            wall = distance if reached == -np.inf else np.inf
             distance *= max(0.5 / (1 - share), 0.1) if share > -np.inf else 0.2
         else:
-            return 0.0, height
+            return 0.0, height, wall
         for _ in range(30):
             if share < 0.6:
+                return distance, reached, np.inf
+            if wall < 1.1 * distance:
                 break
-            factor = min(0.5 / (1 - share), 8) if share < 1 else 8
-            further = self.height(self.moved(position, max(factor, 2) * distance * shift))
-            if not further > reached:
-                break
-            distance, reached = max(factor, 2) * distance, further
-            share = max((reached - height) / (distance * promise), 0)
-        return distance, reached
+            growth = max(min(0.5 / (1 - share), 8), 2) if share < 1 else 8
+            trial = min(growth * distance, (distance + wall) / 2)
+            further = self.height(self.moved(position, trial * shift))
+            if further == -np.inf:
+                wall = trial
+            elif further > reached:
+                distance, reached = trial, further
+                share = max((reached - height) / (distance * promise), 0)
+            else:
+                return distance, reached, np.inf
+        return distance, reached, wall
+
+    def _blocked(self, position: Vector, shift: Vector) -> list[int]:
+        """The coordinates whose part of a shift leads into a wall by itself."""
+        parts = enumerate(np.diag(shift))
+        return [
+            i for i, part in parts if part[i] and self.height(self.moved(position, part)) == -np.inf
+        ]
 
     def _best_along(
         self, position: Vector, height: float, axis: Vector, step: float
@@ -144,15 +164,26 @@ class Climber:
         if peak := self._peak_at(position, height, known):
             return peak, True
         slope, calm, heights = self.slope(position, height, factor), 0, [height]
+        unprojected, walls = None, 0
         for number in range(60 + 12 * size):
             promise = float(slope @ slope)
             calm = calm + 1 if promise < flat else 0
             if calm > 2 or not 0 < promise < np.inf:
                 break
             first = min(1.0, 1 / np.linalg.norm(factor @ slope)) if number == 0 else 1.0
-            distance, reached = self._along(position, height, factor @ slope, promise, first)
-            if not distance:
+            distance, reached, wall = self._along(position, height, factor @ slope, promise, first)
+            walls = walls + 1 if wall < np.inf else 0
+            if walls > 1 and (blocked := self._blocked(position, 2 * wall * factor @ slope)):
+                # Go on along the wall: under the covariance given that these stay as they are.
+                unprojected = factor if unprojected is None else unprojected
+                across = np.linalg.qr(factor[blocked].T)[0]
+                factor, slope = (each - each @ across @ across.T for each in (factor, slope))
+                factor[blocked], walls = 0, 0
+                continue
+            if not distance and walls != 1:
                 break
+            if not distance:
+                continue
             heights.append(reached)
             if number > STALL and reached - heights[-STALL] < flat:
                 break  # crawling along a wall, or out along a tail
@@ -167,7 +198,9 @@ class Climber:
                 turn = step / np.sqrt(curvature * (step @ step)) - change / curvature
                 factor = factor + np.outer(factor @ step, turn)
                 slope = slope + turn * (step @ slope)
-        return Peak(position, height, factor, is_top=bool(slope @ slope < 50 * FLAT)), False
+        is_top, is_rough = bool(slope @ slope < 50 * FLAT), unprojected is not None or walls > 0
+        factor = factor if unprojected is None else unprojected
+        return Peak(position, height, factor, is_top or walls > 0, is_rough=is_rough), False
 
     def best_integers(self, position: Vector) -> Vector:
         """Greedy steps on each Integer that is no length, from long ones to short."""

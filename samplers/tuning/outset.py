@@ -15,6 +15,8 @@ from samplers.phase import Phase, Progress, Rows, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
 from samplers.search import STARTS, continuous_coordinates, read_peaks
+from samplers.tuning import rough
+from samplers.tuning.climb import Climber
 from samplers.tuning.contest import entrants
 from samplers.tuning.families import FAMILIES, MOST_DENSE, Guess, Slicing, Tuning
 from samplers.tuning.ladder import first_ladder
@@ -25,6 +27,7 @@ from samplers.tuning.peaks import (
     distinct,
     real_modes,
     spread_out,
+    with_second_chances,
     worth_measuring,
 )
 
@@ -82,7 +85,7 @@ class Outset:
             ]
             known = [peak for peak in known if peak.is_measured]
         found = distinct([*known, *reached], continuous_coordinates(self.program))
-        chosen, notes = worth_measuring(found), []
+        chosen, notes = with_second_chances(worth_measuring(found)), []
         if poor := sum(peak.visits for peak in found if peak.is_top) - sum(
             p.visits for p in chosen
         ):
@@ -113,9 +116,9 @@ class Outset:
     def first_window(self, phase: Phase, measured: list[Peak]) -> Phase:
         """`phase` holds the first starts and the count of evaluations so far."""
         program = self.program
-        peaks = real_modes(measured)
         density = Density(program, generator_for(self.aims.seed, phase.chains, phase.index))
-        notes, modes = [], None
+        climber = Climber(density, continuous_coordinates(program))
+        peaks, notes, modes = rough.apart(climber, real_modes(measured)), [], None
         starts = phase.starts
         if peaks:
             starts = np.array(

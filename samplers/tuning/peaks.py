@@ -22,6 +22,12 @@ class Peak(msgspec.Struct, frozen=True):
     misfit: float = np.inf  # of the normal approximation, in log-density, at its own draws
     is_measured: bool = False
     visits: int = 1
+    is_rough: bool = False  # curvature cannot measure it, as where a wall cuts it off
+
+    @property
+    def is_sound(self) -> bool:
+        """A top that is nothing like a normal, such as a funnel's tip, misleads."""
+        return self.misfit < 5 + 2 * len(self.factor)
 
     @property
     def log_mass(self) -> float:
@@ -33,7 +39,11 @@ class Peak(msgspec.Struct, frozen=True):
             return False
         offset = np.linalg.lstsq(self.factor, (position - self.position)[moving], rcond=0)[0]
         drop = 0.5 * offset @ offset
-        return bool(drop < reach and abs(self.log_density - drop - log_density) < 0.5 + 0.5 * drop)
+        slack = 0.5 + (self.misfit if self.is_rough and self.is_sound else 0)
+        return bool(
+            drop < reach + slack - 0.5
+            and abs(self.log_density - drop - log_density) < slack + 0.5 * drop
+        )
 
 
 def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:
@@ -61,9 +71,21 @@ def worth_measuring(peaks: list[Peak]) -> list[Peak]:
     return near[:MOST_PEAKS]
 
 
+def with_second_chances(peaks: list[Peak]) -> list[Peak]:
+    """Chains start on sound peaks only, so of several, one that is not is measured as rough."""
+    if len(peaks) < 2:
+        return peaks
+    return [
+        replace(peak, is_measured=False, is_rough=True)
+        if peak.is_measured and not (peak.is_sound or peak.is_rough)
+        else peak
+        for peak in peaks
+    ]
+
+
 def real_modes(peaks: list[Peak]) -> list[Peak]:
-    """The heaviest first. A top that is nothing like a normal, such as a funnel's tip, misleads."""
-    sound = [peak for peak in peaks if peak.misfit < 5 + 2 * len(peak.factor)]
+    """The heaviest first."""
+    sound = [peak for peak in peaks if peak.is_sound]
     sound.sort(key=lambda peak: -peak.log_mass)
     return [peak for peak in sound if peak.log_mass > sound[0].log_mass - REAL_MODE]
 

@@ -167,6 +167,31 @@ def discrete_modes():
     return Target(model, {"k": (0.7, np.sqrt(0.21))}, modes=(("k", 0, 0), ("k", 1, 1)))
 
 
+def modes_on_a_wall():
+    """As for emcee: hard bounds, a nuisance that lies against one, and a start in one mode."""
+
+    def log_density(x):
+        if not (-9 < x[0] < 9 and 0 < x[1] < 5):
+            return -np.inf
+        return -0.5 * ((abs(x[0]) - 3) / 0.2) ** 2 - 20 * x[1] - 0.5 * (x[2] / 0.1) ** 2
+
+    model = _real(3, log_density, initial=lambda: {"x": [3, 0.1, 0]})
+    truth = {"x": ([0, 0.05, 0], [np.hypot(3, 0.2), 0.05, 0.1])}
+    return Target(model, truth, modes=(("x", -4, -2), ("x", 2, 4)))
+
+
+def curved_modes():
+    """Two bananas, far from normal, and a start in one."""
+
+    def log_density(x):
+        along = abs(x[0]) - 8
+        return -0.5 * (along**2 + ((x[1] - along**2) / 0.2) ** 2)
+
+    model = _real(2, log_density, initial=lambda: {"x": [8, 0]})
+    truth = {"x": ([0, 1], [np.sqrt(65), np.sqrt(2.04)])}
+    return Target(model, truth, modes=(("x", -9, -7), ("x", 7, 9)))
+
+
 TARGETS = {
     "correlated normal, 10 dimensions": correlated(10),
     "correlated normal, 50 dimensions": correlated(50),
@@ -186,5 +211,7 @@ TARGETS = {
     "equal modes": two_modes(2, 0.5, (-10.0, 10.0), (1.0, 1.0)),
     "modes of unequal weight": two_modes(5, 0.15, (-3.0, 4.0), (0.7, 0.7)),
     "modes of unequal width": two_modes(3, 0.5, (-1.5, 4.0), (0.3, 1.5)),
+    "modes on a wall": modes_on_a_wall(),
+    "curved modes": curved_modes(),
     "discrete modes": discrete_modes(),
 }
