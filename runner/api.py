@@ -28,7 +28,7 @@ class ConvergenceWarning(UserWarning):
 
 
 def sample(
-    model: Any,
+    model: Any = None,
     data: Any = None,
     *,
     out: Location | None = None,
@@ -41,7 +41,8 @@ def sample(
     """Run chains until they agree, and return the run in ArviZ's schema.
 
     `model` is a path, a module, a `samplers.Model`, a PyMC model, or emcee's
-    `log_prob(theta, *args, **kwargs)` with `initial`. `options` are those of `mcmc run`.
+    `log_prob(theta, *args, **kwargs)` with `initial`; inside `with pm.Model():` it may be left out.
+    `options` are those of `mcmc run`.
     Progress is shown on a terminal and in a notebook, unless `progress` says otherwise.
     """
     chosen = options_from(options)

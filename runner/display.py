@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from importlib.util import find_spec
 from typing import Any
 
 from rich.console import Console, Group
@@ -103,8 +104,9 @@ class Watcher:
     def __init__(self, shown: bool | None = True) -> None:
         self.screen = console(stderr=True)
         self.latest: Status | None = None
-        is_live = self.screen.is_terminal or self.screen.is_jupyter
-        self.is_shown = is_live if shown is None else shown
+        is_notebook = self.screen.is_jupyter
+        self.is_shown = self.screen.is_terminal or is_notebook if shown is None else shown
+        is_live = find_spec("ipywidgets") if is_notebook else self.screen.is_terminal
         options: Any = {"transient": True, "auto_refresh": False, "redirect_stdout": False}
         self._live = Live(console=self.screen, **options) if is_live and self.is_shown else None
         self._said, self._due, self._stage = set[str](), 0.0, ""

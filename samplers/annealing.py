@@ -18,9 +18,11 @@ from samplers.program import Program
 from samplers.stages import Walker
 from samplers.starts import draw_start
 from samplers.tuning.climb import Climber
+from samplers.tuning.families import MOST_DENSE
 
 COLDEST = 0.02
 POLISHES = 12
+DIFFERENCE = 1e-6
 FAR = 20.0  # the logarithm of a distance to a bound, or of a size
 
 COOLING: dict[str, Callable[[float, int], Vector]] = {
@@ -28,6 +30,11 @@ COOLING: dict[str, Callable[[float, int], Vector]] = {
     "linear": lambda hottest, steps: np.linspace(hottest, COLDEST, steps),
     "logarithmic": lambda hottest, steps: hottest / np.log2(np.arange(steps) + 2),
 }
+
+
+def default_sweeps(dimension: int) -> int:
+    """Fewer in many dimensions, where each costs more and the polish does the work."""
+    return int(np.clip(10_000 // dimension, 2, 300))
 
 
 class Summit(NamedTuple):
@@ -51,6 +58,7 @@ def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Su
             height = target.current.log_prior + target.current.log_likelihood
             best = max(best, (height, position), key=lambda pair: pair[0])
         target.prior_weight = target.likelihood_weight = 1.0
+        target.jacobian_weight = 0.0
         position, height, unbounded = _polished(density, best[1])
     except RunError:
         if target.fault != INFINITE:
@@ -62,7 +70,9 @@ def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Su
 
 def _polished(density: Density, position: Vector) -> tuple[Vector, float, bool]:
     layout = density.program.layout
-    climber = Climber(density, layout.in_use(position, layout.continuous), natural=True)
+    climber = Climber(density, layout.in_use(position, layout.continuous), DIFFERENCE)
+    if climber.exact and climber.moving.size > MOST_DENSE:
+        position = _by_limited_memory(climber, position)
     height, factor, is_top = -np.inf, None, True
     for _ in range(POLISHES):
         position = climber.best_integers(position)
@@ -78,6 +88,19 @@ def _polished(density: Density, position: Vector) -> tuple[Vector, float, bool]:
     # A finite top on a bound is flat in these coordinates; a density without one is still rising.
     far = climber.moving[sizes[climber.moving] > FAR]
     return position, height, _still_rises(climber, position, far, is_top)
+
+
+def _by_limited_memory(climber: Climber, position: Vector) -> Vector:
+    """Most of the way, where a step of full BFGS costs far more than a gradient."""
+    from scipy.optimize import minimize
+
+    def loss(shift: Vector) -> tuple[float, Vector]:
+        height = climber.height(climber.moved(position, shift))
+        return -height, -climber.density.target.current.gradient[climber.moving]
+
+    start = np.zeros(climber.moving.size)
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-9})
+    return climber.moved(position, found.x) if found.fun < loss(start)[0] else position
 
 
 def _still_rises(climber: Climber, position: Vector, far: Vector, is_top: bool) -> bool:

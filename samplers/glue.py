@@ -135,4 +135,5 @@ def _is_numeric_array(value: Any) -> bool:
 def _first_cause(error: Exception) -> str:
     lines = re.sub(r"\x1b\[\d*m", "", str(error)).splitlines()
     causes = (line.strip() for line in lines if line.strip() and "Failed in" not in line)
-    return f"Numba says: {next(causes, type(error).__name__)[:160]}"
+    cause = re.sub(r"type Module\(<module ('.*?').*", r"\1", next(causes, type(error).__name__))
+    return f"Numba says: {cause[:160]}"

@@ -13,7 +13,7 @@ from runner.store.reader import open_sample, open_tree
 from runner.store.run import Run
 from samplers.errors import InputError
 
-CSV_VALUES = 1 << 19
+CSV_VALUES = 1 << 21
 FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -58,16 +58,19 @@ def _write_netcdf(run: Run, path: Path) -> None:
 
 
 def _write_csv(sample: Sample, path: Path) -> None:
+    import pyarrow
+    import pyarrow.csv
+
     width, densities = sample.posterior_width, sample.statistic("lp")[0]
     step = max(CSV_VALUES // (sample.chains * width), 1)
-    with path.open("w", newline="", encoding="utf-8") as file:
-        labels = (as_text(sample.label(column)) for column in range(width))
-        csv.writer(file, lineterminator="\n").writerow(["chain", "draw", *labels, "lp__"])
+    labels = ["chain", "draw", *(as_text(sample.label(column)) for column in range(width)), "lp__"]
+    with path.open("w", newline="", encoding="utf-8") as header:
+        csv.writer(header, lineterminator="\n").writerow(labels)
+    with path.open("ab") as file:
         for start in range(0, sample.draws, step):
-            rows = sample.rows(start, stop := min(start + step, sample.draws))
-            table = np.dstack([rows, densities[:, start:stop]]).swapaxes(0, 1).tolist()
-            file.writelines(
-                f"{chain},{draw},{','.join(map(repr, row))}\n"
-                for draw, chains in enumerate(table, start)
-                for chain, row in enumerate(chains)
-            )
+            stop = min(start + step, sample.draws)
+            draws, chains = np.mgrid[start:stop, : sample.chains].reshape(2, -1)
+            values = sample.rows(start, stop).transpose(2, 1, 0).reshape(width, -1)
+            columns = [chains, draws, *values, densities[:, start:stop].T.ravel()]
+            options = pyarrow.csv.WriteOptions(include_header=False)
+            pyarrow.csv.write_csv(pyarrow.table(columns, labels), file, options)

@@ -14,7 +14,7 @@ from runner.inputs.loading import load_model
 from runner.options import WHERE, options_from
 from runner.workers import Lost, open_pool, run_all
 from runner.workers.hiring import Hiring
-from samplers.annealing import COLDEST, COOLING, Summit, anneal
+from samplers.annealing import COLDEST, COOLING, Summit, anneal, default_sweeps
 from samplers.arrays import Vector
 from samplers.compiling import compile_agreeing
 from samplers.density import Density
@@ -55,7 +55,7 @@ def optimize(
     data: Any = None,
     *,
     starts: int = 16,
-    steps: int = 300,
+    steps: int | None = None,
     cooling: str = "geometric",
     temperature: float = 10.0,
     **options: Any,
@@ -64,13 +64,14 @@ def optimize(
     chosen = options_from(options, ("seed", "threads", *WHERE))
     if cooling not in COOLING:
         raise InputError(f"There is no cooling {cooling!r}. {suggestion(cooling, COOLING)}")
-    if min(starts, steps) < 1 or not COLDEST <= temperature < np.inf:
+    if min(starts, 1 if steps is None else steps) < 1 or not COLDEST <= temperature < np.inf:
         raise InputError(
             f"Starts and steps must be at least 1, and the temperature at least {COLDEST}."
         )
     seed = secrets.randbelow(10**9) if chosen.seed is None else chosen.seed
     loaded = load_model(model, data).on_natural_scale()
     program = loaded.program
+    steps = steps or default_sweeps(program.layout.dimension)
     worker = functools.partial(Annealer, seed, COOLING[cooling](temperature, steps))
     with (
         threadpool_limits(chosen.threads),

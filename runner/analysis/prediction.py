@@ -67,7 +67,10 @@ def add_predictions(
         stage.remove(group)
     stage.publish()  # so that no reader takes the new chunks for the old
     for group, job in jobs.items():
-        variables = [_labelled(variable, loaded, data is None) for variable in shapes[group]]
+        variables = [
+            _labelled(variable, loaded, group.startswith("predictions"))
+            for variable in shapes[group]
+        ]
         table = _filled(
             Table(stage, [Field(group, v) for v in variables], sample.chains), sample, job, rng
         )
@@ -108,11 +111,13 @@ def _variables(example: Mapping[str, Any]) -> list[Variable]:
     return [Variable(n, v.shape[1:], integer=v.dtype.kind in "iub") for n, v in example.items()]
 
 
-def _labelled(variable: Variable, loaded: Loaded, is_fitted: bool) -> Variable:
+def _labelled(variable: Variable, loaded: Loaded, is_new: bool) -> Variable:
     """With the dimensions of the observed data of that name, so that ArviZ pairs them."""
     observed, dims = loaded.program.observed.get(variable.name, (np.zeros(0), ()))
-    if not is_fitted or np.shape(observed) != variable.shape:
+    if np.ndim(observed) != len(variable.shape):
         return variable
+    if is_new or np.shape(observed) != variable.shape:
+        return Variable(variable.name, variable.shape, dims if is_new else (), {}, variable.integer)
     coords = {dim: labels for dim, labels in loaded.program.coords.items() if dim in dims}
     return Variable(variable.name, variable.shape, dims, coords, variable.integer)
 

@@ -40,7 +40,10 @@ def optimize(
     model: arg.ModelName,
     data: arg.DataFile = None,
     starts: Annotated[int, Option(metavar="N")] = 16,
-    steps: Annotated[int, Option(metavar="N", help="Sweeps from each start.")] = 300,
+    steps: Annotated[
+        int | None,
+        Option(metavar="N", help="Sweeps from each start. [300; fewer over 33 dimensions]"),
+    ] = None,
     cooling: Annotated[
         str, Option(metavar="NAME", help="geometric, linear or logarithmic.")
     ] = "geometric",

@@ -15,7 +15,7 @@ from runner.inputs.source import Source
 from runner.store.bucket import StoreError
 from runner.store.run import Run
 from samplers.errors import InputError
-from samplers.frontends import on_natural_scale, program_of
+from samplers.frontends import on_natural_scale, open_model, program_of
 from samplers.program import Program
 
 
@@ -32,7 +32,9 @@ class Loaded:
 
     @property
     def name(self) -> str:
-        return self.source.name if self.source else "model"
+        if self.source:
+            return self.source.name
+        return str(getattr(self.model, "__name__", "model")).strip("<>")
 
     def on_natural_scale(self) -> "Loaded":
         return Loaded(self.model, on_natural_scale(self.program), self.data_file, is_natural=True)
@@ -40,6 +42,7 @@ class Loaded:
 
 def load_model(model: Any, data: Any = None, values: Mapping[str, Any] | None = None) -> Loaded:
     """`values` are added to the data, over any of the same names."""
+    model = open_model() if model is None else model
     if isinstance(model, str | os.PathLike):
         model = Source.at(os.fspath(model))
     given = read_data(data)
@@ -59,7 +62,7 @@ def load_stored(
         except StoreError:
             return load_model(model, data), []
     stored = unpack(run, key)
-    if model is None and stored.source is None:
+    if model is None and stored.source is None and (model := open_model()) is None:
         raise InputError(
             f"The model of {run.url} was a Python object, which a run cannot keep. "
             "Pass it again, as model=..."

@@ -3,11 +3,19 @@
 import abc
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
-from samplers.errors import RunError
+from samplers.errors import InputError, RunError
 
-Location = str | os.PathLike[str]
+
+class Opened(Protocol):
+    """A tree that `runner.load` gave. It knows where its run is."""
+
+    @property
+    def attrs(self) -> Mapping[Any, Any]: ...
+
+
+Location = str | os.PathLike[str] | Opened
 
 
 class StoreError(RunError):
@@ -56,7 +64,10 @@ class Bucket(abc.ABC):
 
 
 def bucket_at(location: Location) -> Bucket:
-    text = os.fspath(location)
+    place = getattr(location, "attrs", {}).get("run", location)
+    if not isinstance(place, str | os.PathLike):
+        raise InputError(f"A run is a path, a URL or a tree of ours, not a {type(place).__name__}.")
+    text = os.fspath(place)
     if "://" in text.removeprefix("file://"):
         from runner.store.remote import RemoteBucket
 

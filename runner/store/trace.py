@@ -100,6 +100,8 @@ class Trace:
         self.statistics.append(Variable("acceptance", (len(moves),), ("move",), {"move": moves}))
         if any(tuning.name == "fitted" for tuning in phase.tunings):
             self.statistics.append(_statistic("log_weight"))
+        if any(tuning.uses_gradient for tuning in phase.tunings):
+            self.statistics.append(_statistic("energy"))
         if phase.modes:
             self.statistics.append(_statistic("mode"))
         if phase.tempering:

@@ -42,8 +42,7 @@ def connected(address: str | None, cpus: float, resources: dict[str, float]) -> 
     """The ray module. A Ray that the user started is left as it was."""
     local = is_local(address)
     with _environment(LOCAL_ENVIRONMENT if local else {}):
-        import ray
-
+        ray = _imported_ray()
         if ray.is_initialized():
             yield ray
             return
@@ -56,6 +55,15 @@ def connected(address: str | None, cpus: float, resources: dict[str, float]) -> 
             yield ray
         finally:
             ray.shutdown()
+
+
+def _imported_ray() -> Any:
+    """In a notebook, importing it logs advice about widgets."""
+    advice = logging.getLogger("ray.widgets.util")
+    advice.disabled = True
+    import ray
+
+    return ray
 
 
 @contextlib.contextmanager

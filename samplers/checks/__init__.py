@@ -18,6 +18,7 @@ from samplers.schedule import default_stages
 from samplers.stages import Walker
 
 SETTLING = 100  # sweeps from a start to a typical point
+SETTLING_STEPS = 20_000  # of single coordinates, at most
 
 
 def _direct_checks(density: Density, points: list[Vector]) -> Iterator[Outcome]:
@@ -55,12 +56,12 @@ def check_thoroughly(program: Program, seed: int) -> list[Outcome]:
     outcomes = [Outcome("density", True, "It is finite at the starts, and repeats itself.")]
     own = Gibbs | Metropolis | Jump | BirthDeath | SplitMerge
     moves = [planned for planned in program.schedule.moves if isinstance(planned.move, own)]
-    if not moves and not (program.stated and program.stated.gradient):
-        return outcomes
+    if not moves:
+        return [*outcomes, *_direct_checks(density, list(starts))]
     density.at(starts[2])
-    typical = Walker(density, default_stages(program.layout, list(program.layout.slots))).walk(
-        SETTLING
-    )
+    layout = program.layout
+    sweeps = np.clip(SETTLING_STEPS // layout.dimension, 3, SETTLING)
+    typical = Walker(density, default_stages(layout, list(layout.slots))).walk(sweeps)
     outcomes += _direct_checks(density, [*starts[:2], typical])
     for number, planned in enumerate(moves):
         try:

@@ -42,3 +42,9 @@ def on_natural_scale(program: Program) -> Program:
     from samplers.frontends import pymc_model
 
     return pymc_model.program_of(program.original, program.data, jacobian=False)
+
+
+def open_model() -> Any:
+    """That of a surrounding `with pm.Model():`, or None."""
+    pymc = sys.modules.get("pymc")
+    return pymc.Model.get_context(error_if_none=False) if pymc else None

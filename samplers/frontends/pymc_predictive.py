@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.graph import ancestors
 from pytensor.graph.replace import graph_replace
 
 from samplers.arrays import Array, Matrix
@@ -22,8 +23,8 @@ def simulator(fitted: Program, program: Program, new: Mapping[str, Any] | None) 
 def likelihood(fitted: Program, program: Program, new: Mapping[str, Any] | None) -> PerDraw | None:
     model = _on(program, fitted, new)
     if new is not None and program is fitted:
-        observed = (model.rvs_to_values[rv] for rv in model.observed_RVs)
-        if not all(getattr(value, "name", None) in new for value in observed):
+        given = {model[name] for name in new}
+        if not all(given & set(ancestors([model.rvs_to_values[rv]])) for rv in model.observed_RVs):
             return None  # only the predictors were given
     terms = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in model.observed_RVs]
     return _per_draw(fitted, model, terms, scoring=True) if terms else None

@@ -11,6 +11,7 @@ from samplers.kernels.target import (
     Point,
     Target,
     copy_point,
+    current_density,
     evaluate,
     log_density,
     metropolis_test,
@@ -60,7 +61,8 @@ def launch(target: Target, dynamics: Dynamics) -> float:
     for i in range(dynamics.momentum.size):
         dynamics.momentum[i] = target.rng.standard_normal()
     update_force(dynamics, target.proposal)
-    return 0.5 * dot(dynamics.momentum, dynamics.momentum) - log_density(target, target.current)
+    target.energy = 0.5 * dot(dynamics.momentum, dynamics.momentum) - current_density(target)
+    return target.energy
 
 
 @compiled

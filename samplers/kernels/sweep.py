@@ -21,8 +21,9 @@ STATISTICS = (
     "n_undefined",
     "diverging",
     "log_weight",
+    "energy",
 )
-LP, LOG_LIKELIHOOD, EVALUATIONS, UNDEFINED, DIVERGENCES, LOG_WEIGHT = range(len(STATISTICS))
+LP, LOG_LIKELIHOOD, EVALUATIONS, UNDEFINED, DIVERGENCES, LOG_WEIGHT, ENERGY = range(len(STATISTICS))
 
 
 class Sweeps(Struct):
@@ -49,6 +50,7 @@ def _record(target: Target, sweeps: Sweeps, row: int) -> None:
         copy(current.gradient, sweeps.gradients[row])
     statistics[EVALUATIONS], statistics[UNDEFINED] = target.evaluations, target.undefined
     statistics[DIVERGENCES], statistics[LOG_WEIGHT] = target.divergences, target.log_weight
+    statistics[ENERGY], target.energy = target.energy, math.nan
     target.evaluations = target.undefined = target.divergences = 0
     copy(current.values, sweeps.values[row])
     if sweeps.positions.size:

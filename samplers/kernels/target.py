@@ -53,12 +53,14 @@ class Target(Struct):
     evaluator: Address
     prior_weight: float = 1.0
     likelihood_weight: float = 1.0
+    jacobian_weight: float = 1.0  # 0 for the density on the natural scale
     reference_weight: float = 0.0
     floor: float = math.inf  # an undefined region may only border densities below this
     evaluations: int = 0
     undefined: int = 0
     divergences: int = 0
     log_weight: float = 0.0  # the density over the fitted proposal's, at the current point
+    energy: float = math.nan  # of the latest trajectory since the last row
     fault: int = 0
     last_routine: int = 0
 
@@ -93,7 +95,7 @@ def log_density(target: Target, point: Point) -> float:
     own = target.prior_weight * point.log_prior + target.likelihood_weight * point.log_likelihood
     return (
         own
-        + (1 - target.reference_weight) * point.log_jacobian
+        + target.jacobian_weight * point.log_jacobian
         + target.reference_weight * point.log_reference
     )
 
@@ -139,7 +141,8 @@ def _compute(target: Target, point: Point, with_gradient: bool) -> float:
     point.log_prior = _term(target, target.gradient if with_gradient else target.prior, point)
     if point.log_prior > -math.inf:
         if with_gradient:
-            pull_back(target.spans, point.values, target.frame.results[1:], point.gradient)
+            slopes = target.frame.results[1:]
+            pull_back(target.spans, point.values, slopes, target.jacobian_weight, point.gradient)
         elif target.likelihood.fast:
             point.log_likelihood = _term(target, target.likelihood, point)
     for i in range(target.reference_mean.size):

@@ -38,7 +38,8 @@ def tilt(target: Target, point: Point) -> float:
 def _set_power(target: Target, power: float) -> None:
     target.likelihood_weight = power
     if target.reference_mean.size:
-        target.prior_weight, target.reference_weight = power, 1 - power
+        target.prior_weight = target.jacobian_weight = power
+        target.reference_weight = 1 - power
 
 
 @compiled

@@ -121,8 +121,10 @@ def is_plainly_inside(span: Span, values: Vector) -> bool:
 
 
 @compiled
-def pull_back(spans: list[Span], values: Vector, slopes: Vector, gradient: Vector) -> None:
-    """The position's gradient, Jacobian included, from the slopes of the continuous values."""
+def pull_back(
+    spans: list[Span], values: Vector, slopes: Vector, jacobian: float, gradient: Vector
+) -> None:
+    """The position's gradient from the continuous values' slopes, and the Jacobian's weight."""
     at = 0
     for span in spans:
         if span.kind == INTEGER:
@@ -134,23 +136,25 @@ def pull_back(spans: list[Span], values: Vector, slopes: Vector, gradient: Vecto
             for i in range(size):
                 mean += slopes[at + i] * natural[i]
             for i in range(size - 1):
-                out[i] = natural[i] * (slopes[at + i] - mean - size) + 1
+                out[i] = natural[i] * (slopes[at + i] - mean - size * jacobian) + jacobian
         elif span.kind == ORDERED:
             later = 0.0
             for i in range(size - 1, -1, -1):
                 later += slopes[at + i]
-                out[i] = later * (natural[i] - natural[i - 1]) + 1 if i else later
+                out[i] = later * (natural[i] - natural[i - 1]) + jacobian if i else later
         else:
             for i in range(size):
-                out[i] = _pull_back_one(natural[i], slopes[at + i], span.low[i], span.high[i])
+                out[i] = _pull_back_one(
+                    natural[i], slopes[at + i], span.low[i], span.high[i], jacobian
+                )
         at += size
 
 
 @compiled
-def _pull_back_one(value: float, slope: float, low: float, high: float) -> float:
+def _pull_back_one(value: float, slope: float, low: float, high: float, jacobian: float) -> float:
     if low == -math.inf:
-        return slope if high == math.inf else slope * (value - high) + 1
+        return slope if high == math.inf else slope * (value - high) + jacobian
     if high == math.inf:
-        return slope * (value - low) + 1
+        return slope * (value - low) + jacobian
     share = (value - low) / (high - low)
-    return slope * share * (high - value) + 1 - 2 * share
+    return slope * share * (high - value) + jacobian * (1 - 2 * share)

@@ -82,7 +82,7 @@ def _gap(scaled: Any, root: Vector) -> float:
         return 0.0  # a certain step forgets nothing
     thin, gap = is_thin(scaled), 0.0
     with contextlib.suppress(linalg.ArpackError):
-        gap = 1 - largest(lambda vector: transposed @ (scaled @ vector), 30 if thin else 300)
+        gap = 1 - largest(lambda vector: transposed @ (scaled @ vector), 5 if thin else 300)
     if gap > 10 * TOLERANCE or not thin:
         return gap
     shift = 1e-13

@@ -19,10 +19,9 @@ DIFFERENCE = 1e-4  # in standard deviations, once the factor is known
 
 
 class Climber:
-    def __init__(self, density: Density, moving: Indices, *, natural: bool = False) -> None:
-        """With `natural`, the Jacobian is left out: the top is then the MAP."""
-        self.density, self.moving, self.natural = density, moving, natural
-        self.exact = density.program.has_gradient and not natural
+    def __init__(self, density: Density, moving: Indices, difference: float = DIFFERENCE) -> None:
+        self.density, self.moving, self.difference = density, moving, difference
+        self.exact = density.program.has_gradient
         self.has_met_a_wall = False  # since this was last cleared
 
     def moved(self, position: Vector, shift: Vector) -> Vector:
@@ -33,8 +32,6 @@ class Climber:
     def height(self, position: Vector) -> float:
         value = self.density.at(position, gradient=self.exact)
         self.has_met_a_wall |= value == -np.inf
-        if self.natural and value > -np.inf:
-            value -= self.density.target.current.log_jacobian
         return value
 
     def slope(self, position: Vector, height: float, factor: Matrix) -> Vector:
@@ -44,7 +41,7 @@ class Climber:
             if not np.array_equal(current.position, position):
                 self.height(position)
             return np.asarray(current.gradient[self.moving] @ factor)
-        step = max(DIFFERENCE * (0.01 if self.natural else 1), 1e-8 * abs(height) ** 0.5)
+        step = max(self.difference, 1e-8 * abs(height) ** 0.5)
         slope = np.zeros(len(factor))
         for i, column in enumerate(factor.T):
             for signed in (step, -step):

@@ -5,9 +5,9 @@ import tempfile
 
 from threadpoolctl import threadpool_limits
 
-from scripts.measure import classic, evaluations, scaling, times
+from scripts.measure import classic, commands, evaluations, scaling, times
 
-PARTS = (*evaluations.PEERS, "times", "start-up", "classic", "scaling")
+PARTS = (*evaluations.PEERS, "times", "start-up", "classic", "scaling", "commands")
 
 
 def main():
@@ -16,7 +16,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--only", nargs="+", default=(), metavar="POSTERIOR")
     parser.add_argument(
-        "--seeds", type=int, nargs="+", default=[1, 2, 3], help="times use the first"
+        "--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5], help="times use the first"
     )
     parser.add_argument("--saved", help="a folder that keeps the peers' counts for the next time")
     parser.add_argument("--classic", help="a folder with pumps.csv and galaxy.csv; needs jags")
@@ -34,6 +34,8 @@ def main():
                 times.start_up()
             elif part == "scaling":
                 scaling.measure()
+            elif part == "commands":
+                commands.measure()
             elif given.classic:
                 classic.compare(given.classic, given.eryn)
 

@@ -16,8 +16,8 @@ def timed(*command, **options):
     return time.perf_counter() - began, done.stdout
 
 
-def module(name, *arguments):
-    return timed(sys.executable, "-m", name, *arguments)
+def module(name, *arguments, **options):
+    return timed(sys.executable, "-m", name, *arguments, **options)
 
 
 def our_run(*arguments):

@@ -13,6 +13,7 @@ from scripts.measure.tables import print_table
 
 ESS = 4000
 FEWEST_ESS = 50  # below this a peer's rate means nothing
+PEER_SEEDS = 3  # their rates vary far less from seed to seed than our warm-up does
 PEERS = {
     "numpy": [("emcee", "stretch"), ("emcee", "DEMove"), ("cobaya", "mcmc")],
     "pymc": [("nutpie", "diagonal"), ("nutpie", "low-rank")],
@@ -51,7 +52,8 @@ def compare(language, folder, seeds, saved, only=()):
     for name in [name for name in posteriordb.names(language) if not only or name in only]:
         model, data = posteriordb.model_file(language, name), posteriordb.data_file(folder, name)
         peers = [
-            [theirs(*peer, model, data, seed, saved) for seed in seeds] for peer in PEERS[language]
+            [theirs(*peer, model, data, seed, saved) for seed in seeds[:PEER_SEEDS]]
+            for peer in PEERS[language]
         ]
         own = [ours(model, data, seed) for seed in seeds]
         truth = posteriordb.reference(folder, name) or _pooled(peers)
