@@ -10,10 +10,9 @@ from samplers.errors import InputError, suggestion
 from samplers.kernels.transforms import BOUNDED, INTEGER, ORDERED, SIMPLEX, Span
 from samplers.parameters import Integer, Ordered, Parameter, Simplex
 from samplers.scope import LABELS
-from samplers.variable import Variable
+from samplers.variable import Variable, check_name
 
 KINDS = {Integer: INTEGER, Ordered: ORDERED, Simplex: SIMPLEX}
-RESERVED = ("rng", "chain", "draw")
 
 
 class Slot(NamedTuple):
@@ -148,8 +147,7 @@ def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any])
     parameter = parameters[name]
     if not isinstance(parameter, Parameter):
         raise InputError(f"Parameter {name!r} must be declared as Real(), Positive() or the like.")
-    if not isinstance(name, str) or name in RESERVED or "/" in name:
-        raise InputError(f"{name!r} cannot name a parameter; choose another name.")
+    check_name(name)
     extents, count = _extents(parameter), ""
     if any(isinstance(extent, str) and extent in parameters for extent in extents):
         count, declared = extents[0], parameters.get(extents[0])

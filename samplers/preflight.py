@@ -8,12 +8,11 @@ import numpy as np
 from samplers.arrays import Matrix
 from samplers.density import Density
 from samplers.errors import InputError, RunError
-from samplers.layout import RESERVED
 from samplers.native.frame import numbers
 from samplers.phase import generator_for
 from samplers.program import Program
 from samplers.starts import draw_start
-from samplers.variable import Variable
+from samplers.variable import Variable, check_name
 
 ROUNDING = 1e-9
 
@@ -43,6 +42,8 @@ def find_starts(program: Program, seed: int, count: int) -> tuple[Matrix, int]:
         )
     if "derived" in program.functions and not program.derived:
         describe_derived(program, _derived_variables(density))
+    for name in (name for v in program.variables for name in (v.name, *v.dims)):
+        check_name(name)
     _check_dimensions(program.variables)
     return starts, density.target.evaluations
 
@@ -52,7 +53,7 @@ def _check_dimensions(variables: list[Variable]) -> None:
     names, seen = {variable.name for variable in variables}, dict[str, Any]()
     for variable in variables:
         for dim, size in zip(variable.dimensions, variable.shape, strict=True):
-            if dim in (*names, *RESERVED) or "/" in dim or variable.dimensions.count(dim) > 1:
+            if dim in names or variable.dimensions.count(dim) > 1:
                 raise InputError(f"{dim!r} cannot name this dimension of {variable.name!r}.")
             labels = variable.coords.get(dim)
             other_size, other_labels = seen.get(dim, (size, labels))
@@ -73,8 +74,8 @@ def _derived_variables(density: Density) -> list[Variable]:
         raise InputError(str(density.exception("derived"))) from None
     variables = []
     for name, array in arrays.items():
-        if not isinstance(name, str) or name in (*program.layout.slots, *RESERVED) or "/" in name:
-            raise InputError(f"`derived` gives {name!r}, a name that is taken or not allowed.")
+        if name in program.layout.slots:
+            raise InputError(f"`derived` gives {name!r}, which is the name of a parameter.")
         variables.append(Variable(name, array.shape, derived=True))
     return variables
 

@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 import runner
-from runner.workers.chains import remote_worker
+from runner.workers.chains import worker_for_run
 from runner.workers.connection import LOCAL_ENVIRONMENT
 from scripts.measure.cluster import Nodes, kill
 from scripts.measure.faults import MODEL, campaign, same_run
@@ -91,7 +91,7 @@ def test_chains_spread_over_nodes_and_use_one_that_joins(sample):
 
 
 def test_a_node_that_does_not_see_the_run_writes_nothing():
-    assert remote_worker(1, "elsewhere", b"the manifest", None).bucket is None
+    assert worker_for_run(1, "elsewhere", b"the manifest", None).bucket is None
     assert not Path("elsewhere").exists()
 
 

@@ -95,3 +95,17 @@ def test_a_users_ray_is_left_as_it_was(sample, nodes):
         assert Run("run").status().status == "converged" and ray.get(kept) == "mine"
     finally:
         ray.shutdown()
+
+
+def test_pymcs_open_model_is_sampled_and_scored_on_new_observations(sample):
+    import pymc as pm
+
+    with pm.Model(coords={"row": range(3)}):
+        seen = pm.Data("seen", np.array([1, 0, 1], dtype="int32"), dims="row")
+        pm.Bernoulli("y", pm.Beta("chance", 1, 1), observed=seen, dims="row")
+        tree = sample(None, sampler="nuts", ess=2000)
+        tree = runner.predict(tree, {"seen": np.array([1, 0])})
+    assert tree.predictions.y.dims == ("chain", "draw", "row")
+    scores = tree.predictive_density
+    assert np.all(np.abs(scores.y - np.log([0.6, 0.4])) < 4 * scores.y_mcse)
+    assert_mean(tree.sample_stats.energy + tree.sample_stats.lp, 0.5)  # the kinetic part

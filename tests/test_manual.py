@@ -1,11 +1,14 @@
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from runner.options import NAMES
 from scripts.measure.manual import PAGES, ROOT, run_page
+from tests.conftest import write_model
 
 
 @pytest.mark.parametrize(
@@ -15,6 +18,42 @@ from scripts.measure.manual import PAGES, ROOT, run_page
 )
 def test_every_example_runs(page):
     assert run_page(page) > 0
+
+
+def shell_lines(page):
+    return re.search(r"(?s)```sh\n(.*?)```", (ROOT / page).read_text())[1].splitlines()
+
+
+@pytest.fixture
+def shell():
+    """With this environment as the one that the project's scripts install."""
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+
+    def run(line, **variables):
+        environment = os.environ | {"PATH": path, "MCMC_VENV": sys.prefix, **variables}
+        return subprocess.check_output(line, shell=True, text=True, env=environment)
+
+    return run
+
+
+@pytest.mark.skipif(not any(Path(sys.prefix).glob("installed-*")), reason="not run by scripts/test")
+def test_the_readmes_first_command_converges(shell):
+    line = shell_lines("README.md")[0].replace("scripts", str(ROOT / "scripts"))
+    assert "Converged" in shell(line)
+
+
+def test_the_command_for_a_cluster_converges(shell, nodes, minio):
+    write_model("parameters = {'a': Real()}\ndef log_density(a, y): return -np.sum((y - a) ** 2)")
+    Path("data.csv").write_text("y\n1\n2\n")
+    assert "Converged" in shell(shell_lines("docs/clusters.md")[0], RAY_ADDRESS=nodes.address)
+
+
+@pytest.mark.parametrize("script", ["benchmark", "calibrate", "faults"])
+def test_the_measuring_scripts_take_the_options_that_the_manual_gives(script):
+    command = [sys.executable, "-m", f"scripts.measure.{script}", "--help"]
+    usage = subprocess.check_output(command, text=True, cwd=ROOT)
+    lines = re.findall(f"scripts/{script}[^`\n]*", "".join(page.read_text() for page in PAGES))
+    assert lines and all(option in usage for option in re.findall(r"--[\w-]+", " ".join(lines)))
 
 
 def test_links_lead_somewhere_and_every_option_is_described():

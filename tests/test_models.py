@@ -226,3 +226,13 @@ def test_many_dimensions_without_a_gradient_are_told_how_to_get_one(sample):
         warmup=5,
     )
     assert any("jax.numpy" in note for note in Run("run").status().notes)
+
+
+@pytest.mark.parametrize("name", [r"$\mu$", "a/b", "draw", "..", 3])
+def test_a_name_that_the_store_would_garble_is_refused(sample, name):
+    model = Model(
+        parameters={"x": Real()}, log_density=lambda x: -(x**2), derived=lambda x: {name: x}
+    )
+    with pytest.raises(InputError, match="name"):
+        sample(model, out="run")
+    assert not Path("run").exists()

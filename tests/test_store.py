@@ -12,8 +12,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import runner
-from runner.store import table
+from runner.store import local, table
 from runner.store.bucket import StoreError, Superseded, bucket_at
+from runner.store.remote import RemoteBucket
 from runner.store.run import FORMAT, Run
 from samplers import InputError, Model, Real
 from scripts.measure.faults import same_run
@@ -167,3 +168,21 @@ def test_a_newer_format_is_refused_by_name(sample):
         with pytest.raises(InputError, match=f"in format {FORMAT + 1}"):
             action("run")
     assert files_of("run") == before
+
+
+def test_names_that_a_file_system_would_confuse_are_refused_there(sample, monkeypatch):
+    model = Model(parameters={"s": Real(), "S": Real()}, log_density=lambda s, S: -(s**2) - S**2)
+    if not local._ignores_case(Path.cwd()):
+        assert set(sample(model).posterior) == {"s", "S"}
+    monkeypatch.setattr(local, "_ignores_case", lambda _: True)
+    with pytest.raises(InputError, match="differ only in case"):
+        sample(model, out="run")
+    assert not Path("run").exists()
+
+
+def test_a_store_that_ignores_conditional_writes_is_refused(sample, minio, monkeypatch):
+    put = RemoteBucket._put
+    monkeypatch.setattr(RemoteBucket, "_put", lambda *given: put(*given[:3], "overwrite"))
+    with pytest.raises(InputError, match="ignores conditional writes"):
+        sample("example:mixture", out=f"{minio.url}/run")
+    assert not bucket_at(minio.url).keys("run")

@@ -161,3 +161,18 @@ def test_rejection_reports_its_rate_and_refuses_a_low_envelope():
     assert sampled(2.5).acceptance_rate == pytest.approx(0.4, abs=0.01)
     with pytest.raises(InputError, match="too low"):
         sampled(2.0)
+
+
+def test_the_map_in_many_dimensions_follows_the_gradient_without_any_jacobian():
+    shapes = np.linspace(2, 50, 300)
+
+    def log_density(x):
+        return np.sum((shapes - 1) * np.log(x) - x)
+
+    model = Model(
+        parameters={"x": Positive(300)},
+        log_density=log_density,
+        gradient=lambda x: (log_density(x), (shapes - 1) / x - 1),
+    )
+    found = runner.optimize(model, starts=1, seed=1, inline=True)
+    np.testing.assert_allclose(found.point["x"], shapes - 1, rtol=1e-5)

@@ -26,6 +26,12 @@ def assert_not_converged(tree, *words):
     assert tree.posterior.sizes["draw"] < 1_000_000, "it did not stop by itself"
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_start_in_one_of_two_equal_modes_gives_both(sample, seed):
+    tree = sample(lambda theta: -0.5 * (abs(theta[0]) - 10) ** 2, initial=[10.0], seed=seed)
+    assert_mean(tree.posterior.theta > 0, 0.5)
+
+
 @pytest.mark.parametrize("name", TARGETS)
 def test_no_target_of_the_calibration_is_called_converged_and_wrong(name):
     outcome = attempt(name, 1)

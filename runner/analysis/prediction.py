@@ -20,7 +20,7 @@ from samplers.errors import InputError
 from samplers.phase import generator_for
 from samplers.predictive import PerDraw
 from samplers.preflight import find_starts
-from samplers.variable import Variable
+from samplers.variable import Variable, check_name
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -108,6 +108,8 @@ def _jobs(loaded: Loaded, data: Any, log_likelihood: bool) -> dict[str, PerDraw]
 
 
 def _variables(example: Mapping[str, Any]) -> list[Variable]:
+    for name in example:
+        check_name(name)
     return [Variable(n, v.shape[1:], integer=v.dtype.kind in "iub") for n, v in example.items()]
 
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import os
+import shutil
 import socket
 import sys
 from collections.abc import Iterator
@@ -49,12 +50,14 @@ def connected(address: str | None, cpus: float, resources: dict[str, float]) -> 
         logging.getLogger("ray").setLevel(logging.ERROR)
         try:
             if local:
-                _start(ray, cpus, resources)
+                logs = _start(ray, cpus, resources)
             else:
                 _join(ray, address)
             yield ray
         finally:
             ray.shutdown()
+        if local:
+            shutil.rmtree(logs, ignore_errors=True)  # Ray itself keeps them for ever
 
 
 def _imported_ray() -> Any:
@@ -91,10 +94,11 @@ def private() -> Iterator[None]:
         yield
 
 
-def _start(ray: Any, cpus: float, resources: dict[str, float]) -> None:
+def _start(ray: Any, cpus: float, resources: dict[str, float]) -> str:
+    """Returns its folder of logs and sockets."""
     temporary = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
     with private():
-        ray.init(
+        started = ray.init(
             address="local",
             num_cpus=math.ceil(cpus),
             resources=resources,
@@ -102,6 +106,7 @@ def _start(ray: Any, cpus: float, resources: dict[str, float]) -> None:
             _temp_dir=f"/tmp/ray-{os.getuid()}" if len(temporary) > LONGEST_TEMPORARY else None,
             **QUIET,
         )
+    return str(started.address_info["session_dir"])
 
 
 def _join(ray: Any, address: str | None) -> None:

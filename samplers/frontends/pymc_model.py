@@ -24,7 +24,7 @@ from samplers.parameters import Integer, Parameter, Real
 from samplers.program import Program
 from samplers.schedule import schedule_of
 from samplers.scope import Data
-from samplers.variable import Variable
+from samplers.variable import Variable, check_name
 
 UNBOUNDED = 2**31
 
@@ -82,6 +82,8 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         name: (value, _variable(model, name, value, coords).dimensions)
         for name, value in find_observations(model).items()
     }
+    for name in observed:
+        check_name(name)
     schedule = schedule_of((), layout, data, functions)
     return Program(
         layout,

@@ -1,5 +1,6 @@
 """What workers, chains, checkpoints, length and studies cost."""
 
+import contextlib
 import json
 import resource
 import sys
@@ -8,10 +9,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import runner
+from runner.coordinator.launch import start
 from runner.coordinator.ledger import decision
 from runner.inputs.loading import load_model
+from runner.options import Options
 from runner.store.run import Run
 from samplers.chain import Chain
 from samplers.compiling import compile_agreeing
@@ -59,27 +63,33 @@ def _peak(draws):
     def usage(who):
         return resource.getrusage(who).ru_maxrss / 1024, sum(resource.getrusage(who)[:2])
 
+    in_actors = {}  # by second, since looking costs a few milliseconds
+
+    def note_actors(status):
+        if int(status.seconds) not in in_actors:
+            with contextlib.suppress(psutil.Error):
+                family = psutil.Process().children(recursive=True)
+                sizes = [each.memory_info().rss for each in family if "Chain" in each.name()]
+                in_actors[int(status.seconds)] = max(sizes, default=0) / 2**20
+
     with tempfile.TemporaryDirectory() as out:
         began = time.perf_counter()
-        from runner.coordinator.launch import start
-        from runner.options import Options
-
         options = Options(seed=1, ess=1e9, max_draws=draws, thin=1)
-        start("example:eight_schools", None, out, options, lambda _: None)
+        start("example:eight_schools", None, out, options, note_actors)
         seconds, stored = time.perf_counter() - began, list(Path(out).rglob("*"))
         size = sum(path.stat().st_size for path in stored) / 1e6
     memory, cpu = usage(resource.RUSAGE_SELF)
     print(
-        f"{memory:,.0f} MB in the coordinator, {1e6 * seconds / (4 * draws):.1f} µs a draw "
+        f"{memory:,.0f} MB in the coordinator, {max(in_actors.values()):,.0f} MB in an actor, "
+        f"{1e6 * seconds / (4 * draws):.1f} µs a draw "
         f"({1e6 * cpu / (4 * draws):.1f} µs of the coordinator's CPU), {size:,.0f} MB in "
         f"{len(stored):,} files"
     )
 
 
 def length(draws):
-    return f"Eight schools, 4 chains of {draws:,} draws", module("scripts.measure.scaling", draws)[
-        1
-    ].strip()
+    _, printed = module("scripts.measure.scaling", draws)
+    return f"Eight schools, 4 chains of {draws:,} draws", printed.strip()
 
 
 def study():
@@ -101,7 +111,7 @@ def measure():
         workers(),
         many_chains(),
         _overhead(REGRESSION, 36_000),
-        _overhead("example:mixture", 4_000_000),
+        _overhead("example:mixture", 12_000_000),
     ]
     print_table(["What", "Measured"], [*rows, *map(length, (200_000, 2_000_000)), study()])
 

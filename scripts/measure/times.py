@@ -14,9 +14,9 @@ from scripts.measure.tables import print_table
 
 JOBS = [  # language, posterior, ESS, the fastest peer, and that peer's steps for one effective draw
     ("numpy", "garch", 60_000, "emcee DEMove", 35),
-    ("numpy", "lotka_volterra", 22_000, "emcee DEMove", 37),
+    ("numpy", "lotka_volterra", 30_000, "emcee DEMove", 37),
     ("pymc", "gp_poisson", 36_000, "nutpie diagonal", 5),
-    ("pymc", "radon", 22_000, "nutpie diagonal", 6),
+    ("pymc", "radon", 28_000, "nutpie diagonal", 6),
 ]
 
 
