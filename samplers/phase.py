@@ -31,7 +31,7 @@ class Progress(msgspec.Struct, frozen=True):
 
     summit: float = -np.inf  # the top of the heaviest mode, or the highest point that was found
     has_neck: bool = False
-    is_surveyed: bool = False
+    climbs: int = 0  # of the search
     steps: int = 0  # of a chain
     calm: int = 0  # windows in a row in which a fitted proposal did not stick in a tail
     evaluations: int = 0

@@ -1,8 +1,8 @@
 """The search for the posterior's mass, as phases whose rows are peaks.
 
-Scouts climb from the chains' own starts, and their peaks are measured. The survey climbs from many
-more, cheaply, since it has the best peak's curvature and stops on reaching a known peak. Then any
-new peak is measured.
+One scout climbs with nothing to guide it, and its peak is measured. The survey climbs from many
+more starts, cheaply, since it has the best peak's curvature and stops on reaching a known peak.
+After its first few climbs, and at its end, any new peak is measured.
 """
 
 import math
@@ -21,7 +21,7 @@ from samplers.tuning.climb import Climber
 from samplers.tuning.laplace import measured
 from samplers.tuning.peaks import Peak
 
-STARTS = 48  # a basin that holds a tenth of the starts is missed once in 150 runs
+STARTS = 49  # a basin that holds a tenth of the starts is missed once in 150 runs
 
 
 def continuous_coordinates(program: Program) -> Indices:
@@ -56,12 +56,14 @@ class Searcher:
         fresh = generator_for(self.seed, self.number, phase.index, row)
         rng.bit_generator.state = fresh.bit_generator.state
         target.evaluations, turn = 0, row * phase.chains + self.number
-        if phase.kind == "measure":
-            waiting = [at for at, peak in enumerate(phase.peaks) if not peak.is_measured]
-            is_idle = turn >= len(waiting)
-            peak = phase.peaks[0] if is_idle else self._measure(phase.peaks, waiting[turn], rng)
-        else:
-            peak = self._climb(self._start(rng, turn))
+        waiting = [at for at, peak in enumerate(phase.peaks) if not peak.is_measured]
+        if phase.kind == "measure" and turn < len(waiting):
+            peak = self._measure(phase.peaks, waiting[turn], rng)
+        elif phase.kind == "survey" or (phase.kind == "scout" and turn == 0):
+            peak = self._climb(self._start(rng, phase.progress.climbs + turn))
+        else:  # nothing is left for this chain to do
+            nowhere = np.full((self.climber.moving.size,) * 2, np.nan)
+            peak = Peak(phase.starts[self.number], -np.inf, nowhere, is_top=False)
         facts = [target.evaluations, peak.log_density, peak.is_top, peak.misfit, peak.is_measured]
         return np.concatenate([facts, [peak.is_rough], peak.position, peak.factor.ravel()])
 

@@ -65,3 +65,17 @@ def test_a_gibbs_draw_outside_the_support_fails_though_it_is_never_kept(sample, 
     moves = [Gibbs("x", lambda: value), Gibbs("x", lambda: 1)]
     with pytest.raises(RunError, match="left the parameters' support"):
         sample(Model(parameters={"x": kind}, log_density=lambda x: -(x**2), moves=moves))
+
+
+def test_compiled_draws_are_numpys_own():
+    def draw(rng, x):
+        gammas = rng.gamma(1 + x**2, 2.0) + rng.normal(x, 1.0, 4) + rng.beta(2.0, 3.0)
+        counts = rng.poisson(5.0) + rng.binomial(40, 0.3) + rng.integers(9) + rng.choice(5)
+        return gammas + counts + rng.dirichlet(np.ones(4)) + rng.uniform(-1.0, 1.0)
+
+    model = Model(parameters={"x": Real(4)}, log_density=lambda x: x[0], moves=[Gibbs("x", draw)])
+    program, role, x = bind(model, {}), "Gibbs(x) draw", np.arange(4.0)
+    assert role in compile_agreeing(program, x[None])
+    density, rng = Density(program, np.random.default_rng(5)), np.random.default_rng(5)
+    for _ in range(200):
+        np.testing.assert_allclose(density.results(role, x), draw(rng, x), rtol=1e-14)

@@ -33,6 +33,7 @@ from samplers.tuning.peaks import (
 
 SAMPLERS = ("auto", *FAMILIES, "tempering")
 OVERDISPERSION = 2.0
+GUIDES = 4
 
 
 class Aims(NamedTuple):
@@ -95,9 +96,7 @@ class Outset:
         progress = replace(
             phase.progress,
             summit=max([phase.progress.summit, *(peak.log_density for peak in found)]),
-            is_surveyed=phase.progress.is_surveyed
-            or phase.kind == "survey"
-            or phase.chains >= STARTS,
+            climbs=phase.progress.climbs + {"scout": 1, "survey": len(reached)}.get(phase.kind, 0),
         )
         following = replace(
             phase,
@@ -109,8 +108,10 @@ class Outset:
         )
         if unmeasured := sum(not peak.is_measured for peak in chosen):
             return replace(following, kind="measure", rows=math.ceil(unmeasured / phase.chains))
-        if not progress.is_surveyed:
-            return replace(following, kind="survey", rows=math.ceil(STARTS / phase.chains) - 1)
+        if progress.climbs < STARTS:
+            # A few first, in case the scout's peak is a poor guide.
+            wanted = GUIDES if progress.climbs == 1 else STARTS - progress.climbs
+            return replace(following, kind="survey", rows=math.ceil(wanted / phase.chains))
         return self.first_window(following, chosen)
 
     def first_window(self, phase: Phase, measured: list[Peak]) -> Phase:

@@ -11,7 +11,7 @@ from samplers.tuning.window import Window
 GROWTH = 1.7  # of the evaluations from one window to the next
 STICKING = 0.25
 THOROUGH_ESS = 2000  # by warm-up's estimate, which misses rare long excursions
-KEEPING = 2.0  # the cost of keeping a draw, in sweeps of a Gibbs sampler
+KEEPING = 4.0  # the cost of keeping a draw, in sweeps of a compiled Gibbs sampler
 APART_STEPS = 3000
 WARMUP_SHARE = 0.15  # of the projected cost of sampling, beyond which tuning no longer pays
 MOST_EVALUATIONS = 2_000_000  # of a chain in one window; warm-up then ends, settled or not
