@@ -135,10 +135,9 @@ class Climber:
                 axis, step = guide.factor[:, number], 1 + 0.15 * abs(offsets[number])
                 distance, height = self._best_along(position, height, axis, step)
                 position = self.moved(position, distance * axis)
-            if (
-                self._peak_at(position, height, known)
-                or not 0 < guide.log_density - height < 0.7 * gap
-            ):
+                if self._peak_at(position, height, known):
+                    return position
+            if not 0 < guide.log_density - height < 0.7 * gap:
                 break
         return position
 

@@ -111,7 +111,7 @@ def measure():
         workers(),
         many_chains(),
         _overhead(REGRESSION, 36_000),
-        _overhead("example:mixture", 12_000_000),
+        _overhead("example:bivariate", 20_000_000),
     ]
     print_table(["What", "Measured"], [*rows, *map(length, (200_000, 2_000_000)), study()])
 
