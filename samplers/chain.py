@@ -6,8 +6,9 @@ from samplers.arrays import Array, Vector
 from samplers.density import Density
 from samplers.errors import RunError
 from samplers.kernels import sweep
+from samplers.kernels.conversions import derive
 from samplers.kernels.sweep import STATISTICS
-from samplers.kernels.target import Point, derive
+from samplers.kernels.target import Point
 from samplers.kernels.tempering import Ladder
 from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.preflight import same_to_rounding

@@ -8,6 +8,7 @@ import numpy as np
 from samplers.arrays import Matrix, Vector
 from samplers.errors import RunError, users_traceback
 from samplers.glue import UserFunction
+from samplers.kernels import conversions
 from samplers.kernels import target as kernel
 from samplers.kernels.target import Point, Routine, Target, new_point
 from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame, put
@@ -100,12 +101,12 @@ class Density:
         """None where the values are outside their support."""
         probe = self.target.probe
         probe.values[:], probe.position[:] = values, 0.0
-        return probe.position.copy() if kernel.locate(self.target, probe) else None
+        return probe.position.copy() if conversions.locate(self.target, probe) else None
 
     def values_of(self, position: Vector) -> Vector:
         probe = self.target.probe
         probe.position[:] = position
-        kernel.place(self.target, probe)
+        conversions.place(self.target, probe)
         return probe.values.copy()
 
     def results(self, role: str, values: Vector, *, in_python: bool = False) -> Vector | None:
@@ -124,8 +125,10 @@ class Density:
         """One function's results for every row of values."""
         results = np.zeros((len(values), size))
         if size:
-            work = kernel.Derivation(routine=self.routines[role], values=values, derived=results)
-            kernel.derive(self.target, work)
+            work = conversions.Derivation(
+                routine=self.routines[role], values=values, derived=results
+            )
+            conversions.derive(self.target, work)
             self.raise_fault()
         return results
 

@@ -6,6 +6,7 @@ After its first few climbs, and at its end, any new peak is measured.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,6 +23,14 @@ from samplers.tuning.laplace import measured
 from samplers.tuning.peaks import Peak
 
 STARTS = 49  # a basin that holds a tenth of the starts is missed once in 150 runs
+# A row holds its evaluations, these, and then the peak's position and factor.
+FACTS = {
+    "log_density": float,
+    "is_top": bool,
+    "misfit": float,
+    "is_measured": bool,
+    "is_rough": bool,
+}
 
 
 def continuous_coordinates(program: Program) -> Indices:
@@ -64,15 +73,13 @@ class Searcher:
         else:  # nothing is left for this chain to do
             nowhere = np.full((self.climber.moving.size,) * 2, np.nan)
             peak = Peak(phase.starts[self.number], -np.inf, nowhere, is_top=False)
-        facts = [target.evaluations, peak.log_density, peak.is_top, peak.misfit, peak.is_measured]
-        return np.concatenate([facts, [peak.is_rough], peak.position, peak.factor.ravel()])
+        facts = [target.evaluations, *(getattr(peak, name) for name in FACTS)]
+        return np.concatenate([facts, peak.position, peak.factor.ravel()])
 
     def _measure(self, peaks: list[Peak], at: int, rng: np.random.Generator) -> Peak:
         """`peaks` has the highest first."""
-        peak, earlier = (
-            peaks[at],
-            [p for i, p in enumerate(peaks) if (p.is_sound if p.is_measured else i < at)],
-        )
+        peak = peaks[at]
+        earlier = [p for i, p in enumerate(peaks) if (p.is_sound if p.is_measured else i < at)]
         if rough.is_part_of(self.climber, peak, earlier):
             return replace(peak, is_top=False, is_measured=True)
         if not peak.is_rough:
@@ -112,19 +119,8 @@ def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:
     table = rows["peaks"].swapaxes(0, 1).reshape(-1, rows["peaks"].shape[2])
     peaks = []
     for row in table:
-        facts, position, factor = np.split(row, [6, 6 + dimension])
-        _, height, is_top, misfit, is_measured, is_rough = facts.tolist()
-        factor = factor.reshape(math.isqrt(factor.size), -1)
-        peaks.append(
-            Peak(
-                position,
-                height,
-                factor,
-                bool(is_top),
-                misfit,
-                bool(is_measured),
-                1,
-                bool(is_rough),
-            )
-        )
+        facts, position, factor = np.split(row[1:], [len(FACTS), len(FACTS) + dimension])
+        named: Any = {name: kind(x) for (name, kind), x in zip(FACTS.items(), facts, strict=True)}
+        square = factor.reshape(math.isqrt(factor.size), -1)
+        peaks.append(Peak(position=position, factor=square, **named))
     return peaks, int(table[:, 0].sum())

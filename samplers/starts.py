@@ -38,12 +38,9 @@ def draw_start(
         if program.initial:
             position = _near_initial(density, rng, position, spread)
         if density.at(position) > -np.inf:
-            may_scatter = program.initial and layout.dimension <= MOST_SCATTERED
-            return (
-                _scattered(density, rng, position, wide)
-                if may_scatter and (wide or spread < 1)
-                else position
-            )
+            if program.initial and layout.dimension <= MOST_SCATTERED and (wide or spread < 1):
+                return _scattered(density, rng, position, wide)
+            return position
     cause = (
         f"\nThe last error:\n{users_traceback(density.last_error)}" if density.last_error else ""
     )

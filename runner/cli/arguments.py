@@ -25,43 +25,34 @@ Out = Annotated[str | None, _option("A folder or object-store URL. [under mcmc-r
 Config = Annotated[Path | None, _option("A TOML file of these options.", "FILE")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
-RUN_OPTIONS = {
-    "chains": Annotated[int | None, _option("[4]", "N")],
-    "seed": Annotated[int | None, _option("Fixes the draws and the stopping point. [random]", "N")],
-    "sampler": Annotated[
-        str | None,
-        _option("auto, fitted, metropolis, slice, nuts, hmc or tempering. [auto]", "NAME"),
-    ],
-    "warmup": Annotated[int | None, _option("Steps of warm-up. [until tuning settles]", "N")],
-    "thin": Annotated[int | None, _option("Keep one step in N. [chosen in warm-up]", "N")],
-    "threads": Annotated[int | None, _option("BLAS threads a chain. [1]", "N")],
-    "rhat": Annotated[float | None, _option("Stop when every R-hat is under this. [1.01]", "X")],
-    "ess": Annotated[
-        float | None, _option("...and every bulk and tail ESS is over this. [400]", "N")
-    ],
-    "mcse": Annotated[float | None, _option("...and every mean's error is under this.", "X")],
-    "monitor": Annotated[
-        list[str] | None, _option("Watch only this quantity; repeatable.", "NAME")
-    ],
-    "max_draws": Annotated[
-        int | None, _option("Give up at this many draws a chain. [1,000,000]", "N")
-    ],
-    "max_time": Annotated[str | None, _option("Give up after, say, 90s, 30m, 2h or 7d.", "TIME")],
-    "workers": Annotated[int | None, _option("Actors. [one a chain, up to twice the cores]", "N")],
-    "address": Annotated[
-        str | None, _option("A Ray cluster to join. [a private local Ray]", "ADDRESS")
-    ],
-    "inline": Annotated[bool | None, Option("--inline", help="Run in this process, without Ray.")],
-    "cpus_per_chain": Annotated[
-        float | None, _option("CPUs that Ray reserves for each actor. [1]", "X")
-    ],
-    "resources": Annotated[
-        list[str] | None, _option("A Ray resource for each actor.", "NAME=AMOUNT")
-    ],
-    "checkpoint": Annotated[
-        str | None, _option("The most work between checkpoints. [10s]", "TIME")
-    ],
+RUN_OPTIONS: dict[str, tuple[Any, str | None, str]] = {
+    "chains": (int, "N", "[4]"),
+    "seed": (int, "N", "Fixes the draws and the stopping point. [random]"),
+    "sampler": (str, "NAME", "auto, fitted, metropolis, slice, nuts, hmc or tempering. [auto]"),
+    "warmup": (int, "N", "Steps of warm-up. [until tuning settles]"),
+    "thin": (int, "N", "Keep one step in N. [chosen in warm-up]"),
+    "threads": (int, "N", "BLAS threads a chain. [1]"),
+    "rhat": (float, "X", "Stop when every R-hat is under this. [1.01]"),
+    "ess": (float, "N", "...and every bulk and tail ESS is over this. [400]"),
+    "mcse": (float, "X", "...and every mean's error is under this."),
+    "monitor": (list[str], "NAME", "Watch only this quantity; repeatable."),
+    "max_draws": (int, "N", "Give up at this many draws a chain. [1,000,000]"),
+    "max_time": (str, "TIME", "Give up after, say, 90s, 30m, 2h or 7d."),
+    "workers": (int, "N", "Actors. [one a chain, up to twice the cores]"),
+    "address": (str, "ADDRESS", "A Ray cluster to join. [a private local Ray]"),
+    "inline": (bool, None, "Run in this process, without Ray."),
+    "cpus_per_chain": (float, "X", "CPUs that Ray reserves for each actor. [1]"),
+    "resources": (list[str], "NAME=AMOUNT", "A Ray resource for each actor."),
+    "checkpoint": (str, "TIME", "The most work between checkpoints. [10s]"),
 }
+
+
+def _parameter(name: str) -> Parameter:
+    kind, metavar, text = RUN_OPTIONS[name]
+    option = Option(f"--{name.replace('_', '-')}", help=text, metavar=metavar, show_default=False)
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
 
 
 def with_options(*names: str) -> Callable[[Command], Command]:
@@ -74,11 +65,7 @@ def with_options(*names: str) -> Callable[[Command], Command]:
             command(**arguments, **_given(options))
 
         *own, _keywords = signature(command).parameters.values()
-        added = [
-            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=RUN_OPTIONS[name])
-            for name in names
-        ]
-        vars(wrapper)["__signature__"] = Signature([*own, *added])
+        vars(wrapper)["__signature__"] = Signature([*own, *map(_parameter, names)])
         return wrapper
 
     return decorate

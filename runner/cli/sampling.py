@@ -125,13 +125,12 @@ def study(
 
     with guarded_stdout():
         results = running.run_cells(study, out, given, progress)
+    causes = dict.fromkeys(row["reasons"] for row in results.rows if row["status"] == "failed")
     if json:
         print_json(results)
     else:
         print_table(*table.across_seeds(results))
-        for cause in dict.fromkeys(
-            row["reasons"] for row in results.rows if row["status"] == "failed"
-        ):
+        for cause in causes:
             say(f"Failed: {cause}")
         say(f"The table is in {results.out}, as table.csv and table.nc. `mcmc report` plots it.")
-    raise typer.Exit(int(any(row["status"] == "failed" for row in results.rows)))
+    raise typer.Exit(1 if causes else 0)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from samplers.arrays import Matrix, Vector
+from samplers.arrays import Vector
 from samplers.kernels.transforms import INTEGER, Span, constrain, pull_back, unconstrain
 from samplers.native import Address, Struct, call, compiled, entry
 from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame
@@ -192,7 +192,7 @@ def evaluate(target: Target, point: Point, with_gradient: bool) -> float:
 
 
 @compiled
-def _locate(target: Target, point: Point) -> bool:
+def set_position(target: Target, point: Point) -> bool:
     for span in target.spans:  # noqa: SIM110  (Numba has no generators here)
         if not unconstrain(span, point.values, point.position):
             return False
@@ -202,7 +202,7 @@ def _locate(target: Target, point: Point) -> bool:
 @compiled
 def realign(target: Target) -> None:
     """Move values that a Gibbs draw has left on a bound just inside it, or refuse them."""
-    if _locate(target, target.current):
+    if set_position(target, target.current):
         constrain(target.spans, target.current.position, target.current.values)
     else:
         target.fault = IMPOSSIBLE_DRAW
@@ -212,7 +212,7 @@ def realign(target: Target) -> None:
 def catch_up(target: Target) -> None:
     """Compute the position and density, if a Gibbs draw has changed the values."""
     if not target.current.has_density:
-        is_inside = _locate(target, target.current)
+        is_inside = set_position(target, target.current)
         if not (is_inside and evaluate(target, target.current, False) > -math.inf):
             target.fault = target.fault or IMPOSSIBLE_DRAW
 
@@ -231,35 +231,3 @@ def metropolis_test(target: Target, log_ratio: float) -> float:
     if target.rng.random() < probability:
         copy_point(target.proposal, target.current)
     return probability
-
-
-@entry
-def locate(target: Target, point: Point) -> float:
-    """Set the position from the values. Returns 0 if they are outside the support."""
-    return 1.0 if _locate(target, point) else 0.0
-
-
-@entry
-def place(target: Target, point: Point) -> float:
-    """Set the values from the position."""
-    return constrain(target.spans, point.position, point.values)
-
-
-class Derivation(Struct):
-    routine: Routine
-    values: Matrix
-    derived: Matrix
-
-
-@entry
-def derive(target: Target, work: Derivation) -> float:
-    """Fill the rows of `derived`, calling the routine only where the chain has moved."""
-    for row in range(len(work.values)):
-        moved = row == 0
-        for i in range(work.values.shape[1]):
-            moved = moved or work.values[row, i] != work.values[row - 1, i]
-        if moved and invoke(target, work.routine, work.values[row]) < 0:
-            target.fault = target.fault or EXCEPTION
-            return 0.0
-        copy(target.frame.results[: work.derived.shape[1]], work.derived[row])
-    return 0.0

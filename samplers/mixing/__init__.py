@@ -50,7 +50,7 @@ def measure(columns: Array, groups: int | None = None) -> Mixing:
         return Mixing(*result)
     lowest, highest = columns.min(axis=(1, 2)), columns.max(axis=(1, 2))
     usable = np.isfinite(lowest) & np.isfinite(highest) & (lowest < highest)
-    if chains > 1 and chains * draws > MOST_RANKED:
+    if chains > 1 and chains * draws > MOST_RANKED and draws > 2 * binned.BINS:
         for at in np.flatnonzero(usable):
             result[:, at] = binned.measure(columns[at], groups)
     elif usable.any():

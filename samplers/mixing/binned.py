@@ -63,9 +63,8 @@ def _quantile(filled: binning.Binning, probability: float) -> float:
     ends = np.cumsum(filled.counts.sum(axis=0))
     place = int(probability * (ends[-1] - 1))
     at = np.searchsorted(ends, place, side="right")
-    return float(
-        np.partition(filled.draws[filled.bins == int(at)], place - ends[at])[place - ends[at]]
-    )
+    within = int(place - ends[at])  # from the bin's end
+    return float(np.partition(filled.draws[filled.bins == int(at)], within)[within])
 
 
 def measure(column: Matrix, groups: int | None) -> tuple[float, float, float]:

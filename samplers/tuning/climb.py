@@ -18,6 +18,21 @@ ROUNDS = 6
 DIFFERENCE = 1e-4  # in standard deviations, once the factor is known
 
 
+def _updated(factor: Matrix, slope: Vector, step: Vector, change: Vector) -> tuple[Matrix, Vector]:
+    """BFGS in product form: factor <- factor (I + step turn'). The slope is along its columns."""
+    curvature = step @ change
+    turn = step / np.sqrt(curvature * (step @ step)) - change / curvature
+    return factor + np.outer(factor @ step, turn), slope + turn * (step @ slope)
+
+
+def _along_the_wall(factor: Matrix, slope: Vector, blocked: list[int]) -> tuple[Matrix, Vector]:
+    """The covariance given that the blocked coordinates stay as they are."""
+    across = np.linalg.qr(factor[blocked].T)[0]
+    factor, slope = (each - each @ across @ across.T for each in (factor, slope))
+    factor[blocked] = 0
+    return factor, slope
+
+
 class Climber:
     def __init__(self, density: Density, moving: Indices, difference: float = DIFFERENCE) -> None:
         self.density, self.moving, self.difference = density, moving, difference
@@ -170,16 +185,13 @@ class Climber:
             distance, reached, wall = self._along(position, height, factor @ slope, promise, first)
             walls = walls + 1 if wall < np.inf else 0
             if walls > 1 and (blocked := self._blocked(position, 2 * wall * factor @ slope)):
-                # Go on along the wall: under the covariance given that these stay as they are.
                 unprojected = factor if unprojected is None else unprojected
-                across = np.linalg.qr(factor[blocked].T)[0]
-                factor, slope = (each - each @ across @ across.T for each in (factor, slope))
-                factor[blocked], walls = 0, 0
+                (factor, slope), walls = _along_the_wall(factor, slope, blocked), 0
                 continue
-            if not distance and walls != 1:
-                break
             if not distance:
-                continue
+                if walls == 1:
+                    continue  # to meet it a second time
+                break
             heights.append(reached)
             if number > STALL and reached - heights[-STALL] < flat:
                 break  # crawling along a wall, or out along a tail
@@ -189,11 +201,8 @@ class Climber:
                 return peak, True
             new_slope = self.slope(position, height, factor)
             change, slope = slope - new_slope, new_slope
-            if (curvature := step @ change) > 1e-10 * distance * promise:
-                # BFGS in product form: factor <- factor (I + step turn')
-                turn = step / np.sqrt(curvature * (step @ step)) - change / curvature
-                factor = factor + np.outer(factor @ step, turn)
-                slope = slope + turn * (step @ slope)
+            if step @ change > 1e-10 * distance * promise:
+                factor, slope = _updated(factor, slope, step, change)
         is_top, is_rough = bool(slope @ slope < 50 * FLAT), unprojected is not None or walls > 0
         factor = factor if unprojected is None else unprojected
         return Peak(position, height, factor, is_top or walls > 0, is_rough=is_rough), False

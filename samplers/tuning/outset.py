@@ -34,6 +34,7 @@ from samplers.tuning.peaks import (
 SAMPLERS = ("auto", *FAMILIES, "tempering")
 OVERDISPERSION = 2.0
 GUIDES = 4
+HOW_TO_GET_A_GRADIENT = "Define `gradient`, write the density in jax.numpy, or use a PyMC model."
 
 
 class Aims(NamedTuple):
@@ -60,9 +61,6 @@ def check_sampler(program: Program, sampler: str) -> None:
         raise InputError("Tempering a model with Integers needs `log_prior` and `log_likelihood`.")
 
 
-HOW_TO_GET_A_GRADIENT = "Define `gradient`, write the density in jax.numpy, or use a PyMC model."
-
-
 def is_searchable(program: Program) -> bool:
     layout = program.layout
     return (
@@ -86,13 +84,9 @@ class Outset:
             ]
             known = [peak for peak in known if peak.is_measured]
         found = distinct([*known, *reached], continuous_coordinates(self.program))
-        chosen, notes = with_second_chances(worth_measuring(found)), []
-        if poor := sum(peak.visits for peak in found if peak.is_top) - sum(
-            p.visits for p in chosen
-        ):
-            notes = [
-                f"{poor} of the searches ended in modes of negligible mass, where no chain starts."
-            ]
+        chosen = with_second_chances(worth_measuring(found))
+        poor = sum(p.visits for p in found if p.is_top) - sum(p.visits for p in chosen)
+        note = f"{poor} of the searches ended where the mass is negligible; no chain starts there."
         progress = replace(
             phase.progress,
             summit=max([phase.progress.summit, *(peak.log_density for peak in found)]),
@@ -104,7 +98,7 @@ class Outset:
             evaluations=phase.evaluations + spent,
             peaks=chosen,
             progress=progress,
-            notes=notes,
+            notes=[note] if poor else [],
         )
         if unmeasured := sum(not peak.is_measured for peak in chosen):
             return replace(following, kind="measure", rows=math.ceil(unmeasured / phase.chains))

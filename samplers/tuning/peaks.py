@@ -39,11 +39,9 @@ class Peak(msgspec.Struct, frozen=True):
             return False
         offset = np.linalg.lstsq(self.factor, (position - self.position)[moving], rcond=0)[0]
         drop = 0.5 * offset @ offset
-        slack = 0.5 + (self.misfit if self.is_rough and self.is_sound else 0)
-        return bool(
-            drop < reach + slack - 0.5
-            and abs(self.log_density - drop - log_density) < slack + 0.5 * drop
-        )
+        slack = self.misfit if self.is_rough and self.is_sound else 0.0
+        error = abs(self.log_density - drop - log_density)
+        return bool(drop < reach + slack and error < 0.5 + slack + 0.5 * drop)
 
 
 def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:

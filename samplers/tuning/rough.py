@@ -33,6 +33,7 @@ def is_part_of(climber: Climber, peak: Peak, others: list[Peak]) -> bool:
 
 
 def apart(climber: Climber, peaks: list[Peak]) -> list[Peak]:
+    """Without those that are part of an earlier one."""
     kept: list[Peak] = []
     for peak in peaks:
         if not is_part_of(climber, peak, kept):
@@ -78,6 +79,5 @@ def measured(climber: Climber, peak: Peak) -> Peak:
     if climber.height(centre) < heights.min():  # the middle of a curved ridge lies off it
         centre = positions[heights.argmax()]
     tops = heights + 0.5 * np.sum(np.linalg.solve(factor, offsets.T) ** 2, axis=0)
-    return Peak(
-        centre, float(tops.mean()), factor, True, float(tops.std()) + 1, True, is_rough=True
-    )
+    height, misfit = float(tops.mean()), float(tops.std()) + 1
+    return Peak(centre, height, factor, True, misfit, is_measured=True, is_rough=True)
