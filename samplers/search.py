@@ -9,7 +9,6 @@ import math
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from samplers.arrays import Indices, Vector
 from samplers.density import Density
@@ -71,17 +70,21 @@ class Searcher:
         elif phase.kind == "survey" or (phase.kind == "scout" and turn == 0):
             peak = self._climb(self._start(rng, phase.progress.climbs + turn))
         else:  # nothing is left for this chain to do
-            nowhere = np.full((self.climber.moving.size,) * 2, np.nan)
-            peak = Peak(phase.starts[self.number], -np.inf, nowhere, is_top=False)
+            peak = self._nothing()
         facts = [target.evaluations, *(getattr(peak, name) for name in FACTS)]
         return np.concatenate([facts, peak.position, peak.factor.ravel()])
+
+    def _nothing(self) -> Peak:
+        """It fills a row, and `distinct` drops it."""
+        factor = np.full((self.climber.moving.size,) * 2, np.nan)
+        return Peak(self.phase.starts[self.number], -np.inf, factor, is_top=False)
 
     def _measure(self, peaks: list[Peak], at: int, rng: np.random.Generator) -> Peak:
         """`peaks` has the highest first."""
         peak = peaks[at]
         earlier = [p for i, p in enumerate(peaks) if (p.is_sound if p.is_measured else i < at)]
         if rough.is_part_of(self.climber, peak, earlier):
-            return replace(peak, is_top=False, is_measured=True)
+            return self._nothing()
         if not peak.is_rough:
             self.climber.has_met_a_wall = False
             normal = measured(self.climber, peak, rng)
@@ -105,9 +108,11 @@ class Searcher:
         factor, height = None, -np.inf
         for _ in range(5):
             peak, known = self.climber.climb(position, self.phase.peaks, factor=factor)
-            position = peak.position if known else self.climber.best_integers(peak.position)
+            if known:
+                break
+            position = self.climber.best_integers(self.climber.unstuck(peak))
             # A climb that has met a wall keeps to it, and a fresh one may leave it.
-            may_leave = peak.is_rough and not known and peak.log_density > height + 0.5
+            may_leave = peak.is_rough and peak.log_density > height + 0.5
             if np.array_equal(position, peak.position) and not may_leave:
                 break
             factor, height = peak.factor if may_leave else None, peak.log_density

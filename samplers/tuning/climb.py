@@ -156,6 +156,15 @@ class Climber:
                 break
         return position
 
+    def unstuck(self, peak: Peak) -> Vector:
+        """A clearly higher point along the coordinates, if BFGS stalled on a kink or a ridge."""
+        position, height = peak.position, peak.log_density
+        least = 1e-3 * np.maximum(np.abs(position[self.moving]), 1)
+        for axis in np.diag(np.fmax(np.linalg.norm(peak.factor, axis=1), least)):
+            distance, height = self._best_along(position, height, axis, 1.0)
+            position = self.moved(position, distance * axis)
+        return position if height > peak.log_density + 0.5 else peak.position
+
     def _peak_at(self, position: Vector, height: float, known: Sequence[Peak]) -> Peak | None:
         reach = 4.0 + 2 * self.moving.size
         return next((p for p in known if p.holds(position, height, self.moving, reach)), None)

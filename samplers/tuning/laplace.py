@@ -48,14 +48,14 @@ def measured(climber: Climber, peak: Peak, rng: np.random.Generator) -> Peak:
 
 def _normal_at(climber: Climber, peak: Peak, rng: np.random.Generator) -> Peak:
     factor = peak.factor
-    for _ in range(5):
+    for _ in range(8):
         curvature = _curvature(climber, peak, factor)
         if not np.all(np.isfinite(curvature)):
             factor = factor / 8
             continue
         values, vectors = np.linalg.eigh(curvature)
         factor = triangular(factor @ vectors / np.sqrt(np.clip(np.abs(values), 1e-4, None)))
-        if values[0] > 0.01 and values[-1] < 10:
+        if values[0] > 0.1 and values[-1] < 10:
             noise = rng.standard_normal((15, len(factor)))
             heights = [climber.height(climber.moved(peak.position, factor @ z)) for z in noise]
             errors = heights + 0.5 * np.sum(noise**2, axis=1) - peak.log_density

@@ -113,7 +113,8 @@ class Outset:
         program = self.program
         density = Density(program, generator_for(self.aims.seed, phase.chains, phase.index))
         climber = Climber(density, continuous_coordinates(program))
-        peaks, notes, modes = rough.apart(climber, real_modes(measured)), [], None
+        peaks = rough.apart(climber, real_modes(measured, phase.progress.summit))
+        notes, modes = [], None
         starts = phase.starts
         if peaks:
             starts = np.array(

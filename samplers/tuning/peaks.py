@@ -44,11 +44,16 @@ class Peak(msgspec.Struct, frozen=True):
         return bool(drop < reach + slack and error < 0.5 + slack + 0.5 * drop)
 
 
+def _standing(peak: Peak) -> tuple[bool, bool, bool, float]:
+    return peak.is_sound, peak.is_measured, peak.is_top, peak.log_density
+
+
 def distinct(peaks: list[Peak], moving: Indices) -> list[Peak]:
     """One peak for each place, the highest first, with the number of searches that ended there."""
     kept: list[Peak] = []
     usable = (peak for peak in peaks if np.all(np.isfinite(peak.factor)))
-    for peak in sorted(usable, key=lambda peak: (not peak.is_measured, -peak.log_density)):
+    # The better known stands for both, lest a mode be dropped with a climb that gave up on it.
+    for peak in sorted(usable, key=_standing, reverse=True):
         for i, other in enumerate(kept):
             if other.holds(peak.position, peak.log_density, moving, 1.0):
                 kept[i] = replace(other, visits=other.visits + peak.visits)
@@ -81,11 +86,16 @@ def with_second_chances(peaks: list[Peak]) -> list[Peak]:
     ]
 
 
-def real_modes(peaks: list[Peak]) -> list[Peak]:
-    """The heaviest first."""
+def real_modes(peaks: list[Peak], summit: float) -> list[Peak]:
+    """The heaviest first, without those that lie in a neck."""
     sound = [peak for peak in peaks if peak.is_sound]
-    sound.sort(key=lambda peak: -peak.log_mass)
-    return [peak for peak in sound if peak.log_mass > sound[0].log_mass - REAL_MODE]
+    margin = 5 + max((len(peak.factor) for peak in peaks), default=0)
+    if all(peak.log_density < summit - margin for peak in sound):
+        modes = [peak for peak in sound if not peak.is_rough]
+    else:  # a sound peak explains the summit, so there is no neck and any top may be a mode
+        modes = peaks
+    least = max((peak.log_mass for peak in modes if peak.is_sound), default=np.inf) - REAL_MODE
+    return sorted((peak for peak in modes if peak.log_mass > least), key=lambda p: -p.log_mass)
 
 
 def spread_out(peaks: list[Peak]) -> list[Peak]:

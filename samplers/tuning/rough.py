@@ -12,24 +12,26 @@ from samplers.tuning.peaks import Peak
 
 MOST_DIMENSIONS = 40
 NEIGHBOURS = 3
-VALLEY = 1.5  # in log-density
+VALLEY = 1.5  # in log-density, between two tops
+CHASM = 5.0  # between two draws
+ROUNDING = 1e-9  # a relative width at which rounding, not the density, ends a neck
 ROUGHNESS = 0.6  # of the log-density from sweep to sweep: 2 if independent, near 0 in a neck
 
 
-def _are_joined(climber: Climber, first: Peak, second: Peak) -> bool:
-    """Whether the line between them crosses no valley."""
-    if np.any(np.delete(first.position - second.position, climber.moving)):
+def _are_joined(climber: Climber, first: Vector, second: Vector, depth: float) -> bool:
+    """Whether the line between two positions crosses no valley this deep."""
+    if np.any(np.delete(first - second, climber.moving)):
         return False
-    floor = min(climber.height(first.position), climber.height(second.position)) - VALLEY
-    line = np.linspace(first.position, second.position, 9)[1:-1]
-    return all(climber.height(point) > floor for point in line)
+    floor = min(climber.height(first), climber.height(second)) - depth
+    return all(climber.height(point) > floor for point in np.linspace(first, second, 7)[1:-1])
 
 
 def is_part_of(climber: Climber, peak: Peak, others: list[Peak]) -> bool:
     """A rough peak has many tops, along a wall or a ridge."""
     suspects = [other for other in others if other.is_rough or peak.is_rough]
     suspects.sort(key=lambda other: float(np.linalg.norm(other.position - peak.position)))
-    return any(_are_joined(climber, peak, other) for other in suspects[:NEIGHBOURS])
+    places = (other.position for other in suspects[:NEIGHBOURS])
+    return any(_are_joined(climber, peak.position, place, VALLEY) for place in places)
 
 
 def apart(climber: Climber, peaks: list[Peak]) -> list[Peak]:
@@ -50,10 +52,14 @@ def _sweeps(climber: Climber, factor: Matrix, count: int) -> tuple[Matrix, Vecto
         for each in (np.zeros((0, 0)), factor)
     ]
     for sweep in range(count):
+        before = point.position.copy()
         slice_sweep(density.target, turns[sweep % 2], 4.0)
         density.raise_fault()
+        after = point.position.copy()
+        # A slice may reach into another mode, and the chain is to measure this one.
+        height = density.at(after if _are_joined(climber, before, after, CHASM) else before)
         positions.append(point.position.copy())
-        heights.append(point.log_prior + point.log_likelihood + point.log_jacobian)
+        heights.append(height)
     return np.array(positions), np.array(heights)
 
 
@@ -65,19 +71,20 @@ def measured(climber: Climber, peak: Peak) -> Peak:
         return unsound
     climber.density.at(peak.position)
     factor, count = triangular(peak.factor), size + 5
+    history = []
     for length in (count, count, 2 * count):
         positions, heights = _sweeps(climber, factor, length)
+        history += heights.tolist()
         offsets = (positions - positions.mean(axis=0))[:, moving]
         # Some of the last guess, at the new scales, keeps a few draws from flattening it.
         guess = factor * (offsets.std(axis=0) / np.linalg.norm(factor, axis=1))[:, None]
         factor = triangular(np.hstack([offsets.T, 2 * guess]) / np.sqrt(length + 4))
-        if not np.all(np.diag(factor) > 0):
+        if not np.all(np.diag(factor) > ROUNDING * np.abs(peak.position[moving])):
             return unsound
-    if heights.std() > 2 and np.diff(heights).var() < ROUGHNESS * heights.var():
-        return unsound
+    is_neck = np.std(history) > 2 and np.diff(history).var() < ROUGHNESS * np.var(history)
     centre = positions.mean(axis=0)
     if climber.height(centre) < heights.min():  # the middle of a curved ridge lies off it
         centre = positions[heights.argmax()]
     tops = heights + 0.5 * np.sum(np.linalg.solve(factor, offsets.T) ** 2, axis=0)
-    height, misfit = float(tops.mean()), float(tops.std()) + 1
+    height, misfit = float(tops.mean()), np.inf if is_neck else float(tops.std()) + 1
     return Peak(centre, height, factor, True, misfit, is_measured=True, is_rough=True)

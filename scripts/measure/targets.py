@@ -192,6 +192,16 @@ def curved_modes():
     return Target(model, truth, modes=(("x", -9, -7), ("x", 7, 9)))
 
 
+def kinked_modes():
+    """Narrow with heavy tails, beside a Laplace coordinate at whose kink BFGS stalls."""
+
+    def log_density(x):
+        return -3 * np.log1p(((abs(x[0]) - 5) / 0.01) ** 2) - 3 * abs(x[1])
+
+    model = _real(2, log_density, initial=lambda: {"x": [5, 0]})
+    return Target(model, {"x": (0, [5, np.sqrt(2) / 3])}, modes=(("x", -6, -4), ("x", 4, 6)))
+
+
 TARGETS = {
     "correlated normal, 10 dimensions": correlated(10),
     "correlated normal, 50 dimensions": correlated(50),
@@ -213,5 +223,6 @@ TARGETS = {
     "modes of unequal width": two_modes(3, 0.5, (-1.5, 4.0), (0.3, 1.5)),
     "modes on a wall": modes_on_a_wall(),
     "curved modes": curved_modes(),
+    "kinked modes": kinked_modes(),
     "discrete modes": discrete_modes(),
 }
