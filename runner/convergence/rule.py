@@ -22,6 +22,7 @@ WATCHED = 6  # the most scalars, by each measure, that screen the next check
 JOINT_BOUND = 1.03  # on half the draws and along the worst direction, so wider than --rhat
 JOINT_ESS = 100_000  # its few thousand draws are independent enough within this many
 WATCHED_STATISTICS = ("lp", "total_log_likelihood", "mode")
+STATISTICS_ESS = 1000  # they only show mixing; a higher --ess is for the precision of estimates
 
 
 class Verdict(NamedTuple):
@@ -126,6 +127,11 @@ def _judged(
     return Verdict(findings, *extremes, watchlist, constants), own.columns
 
 
+def _wanted_ess(sample: Sample, scalars: Scalars, target: Options) -> Vector:
+    is_own = scalars.columns < sample.posterior_width
+    return np.where(is_own, target.ess, min(target.ess, STATISTICS_ESS))
+
+
 def _shortfalls(
     sample: Sample, scalars: Scalars, own: Scalars, target: Options
 ) -> Iterator[Finding]:
@@ -139,10 +145,12 @@ def _shortfalls(
         # R-hat is noisy, so only part of its excess is taken at its word.
         excess = np.nan_to_num(scalars.rhat.max() - 1, nan=1, posinf=1) / (target.rhat - 1)
         yield Finding(f"R-hat is not under {target.rhat:g} for {names}.", float(excess**0.6))
+    wanted = _wanted_ess(sample, scalars, target)
     for kind, sizes in (("Bulk", scalars.ess_bulk), ("Tail", scalars.ess_tail)):
-        if names := worst(scalars, sizes, sizes >= target.ess, 1, ",.0f"):
-            need = target.ess / np.nan_to_num(sizes.min(), nan=1)
-            yield Finding(f"{kind} ESS is under {target.ess:,.0f} for {names}.", float(need))
+        if names := worst(scalars, sizes, sizes >= wanted, 1, ",.0f"):
+            need = np.max(wanted / np.nan_to_num(sizes, nan=1))
+            goal = wanted[~(sizes >= wanted)].max()
+            yield Finding(f"{kind} ESS is under {goal:,.0f} for {names}.", float(need))
     if target.mcse and (names := worst(own, own.error, own.error <= target.mcse, -1, ".3g")):
         need = np.nan_to_num(own.error.max() / target.mcse, nan=2) ** 2
         yield Finding(f"The Monte Carlo error is over {target.mcse:g} for {names}.", float(need))

@@ -105,7 +105,7 @@ def challenger(field: list[Tuning], active: Tuning, window: Window, spent: int) 
             continue
         if isinstance(tuning, FixedLength):
             # It has no safeguard against a poor metric, so it inherits one that NUTS has settled.
-            if isinstance(active, NoUTurn) and window.worst_ess > 15:
+            if isinstance(active, NoUTurn) and window.worst_ess > 15 and window.rhat < 1.2:
                 return _inheriting(tuning, active)
         elif isinstance(tuning, Fitted):
             if window.typical_ess > 3 * tuning.dimension + 10:

@@ -6,6 +6,7 @@ from samplers.arrays import Array
 from samplers.layout import Layout
 
 STRANDED = 12.0  # in log mass: a share of six in a million
+CLIMBING = 20.0  # half windows that a chain would need to close the gap, at its present pace
 RIDGE = 1e-7  # a ratio of standard deviations at which rounding takes over
 
 
@@ -17,9 +18,10 @@ def stranded(positions: Array, log_densities: Array) -> tuple[list[int], int]:
     log_mass = log_densities.mean(axis=1) + np.log(spread[:, moving]).sum(axis=1)
     best = int(np.argmax(log_densities.mean(axis=1)))
     margin = STRANDED + np.sqrt(moving.sum())
-    lost = (log_mass < log_mass[best] - margin) & (
-        log_densities.max(axis=1) < log_densities[best].min()
-    )
+    gap = log_densities[best].min() - log_densities.max(axis=1)
+    # One that is still climbing may be on its way to another mode, which a restart would hide.
+    earlier, later = (half.mean(axis=1) for half in np.array_split(log_densities, 2, axis=1))
+    lost = (log_mass < log_mass[best] - margin) & (gap > CLIMBING * np.abs(later - earlier))
     return np.flatnonzero(lost).tolist(), best
 
 
