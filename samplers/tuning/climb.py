@@ -202,7 +202,7 @@ class Climber:
                     continue  # to meet it a second time
                 break
             heights.append(reached)
-            if number > STALL and reached - heights[-STALL] < flat:
+            if len(heights) > STALL + 2 and reached - heights[-STALL] < flat:
                 break  # crawling along a wall, or out along a tail
             step = distance * slope
             position, height = self.moved(position, factor @ step), reached

@@ -85,17 +85,17 @@ def _seconds(job):
     return time.perf_counter() - began
 
 
-def _column(scale, cold=False):
+def _column(scale, cold=False, commands=COMMANDS):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         _write_inputs(scale)
-        times = [_command(line, scale, cold) for _, line in COMMANDS]
+        times = [_command(line, scale, cold) for _, line in commands]
         times += [np.nan if cold else _seconds(job) for job in _functions(scale).values()]
     return [f"{seconds:.1f}" if seconds >= 0 else "" for seconds in times]
 
 
 def measure():
     cold = _column(1, cold=True)
-    _column(1)  # fills the cache of compiled code
+    _column(1, commands=COMMANDS[1:5])  # fills the cache of compiled code
     names = [(f"`mcmc {line.split(' --')[0]}`", given) for given, line in COMMANDS]
     names += [(f"`{name}`", given) for name, given in _functions(1)]
     rows = zip(names, cold, _column(1), _column(10), strict=True)
