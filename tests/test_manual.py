@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 
 from runner.options import NAMES
+from scripts.measure import peers
 from scripts.measure.manual import PAGES, ROOT, run_page
 from tests.conftest import write_model
+
+NORMAL = "parameters = {'x': Real()}\ndef log_density(x): return -0.5 * (x - 3) ** 2"
 
 
 @pytest.mark.parametrize(
@@ -68,3 +71,8 @@ def test_help_and_status_load_no_heavy_library():
     code = "import sys, runner.cli, runner.display, runner.store.run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "ray", "zarr", "xarray", "scipy", "pandas"} & set(loaded)
+
+
+def test_the_benchmark_gives_its_peer_the_same_posterior():
+    result = peers.emcee(write_model(NORMAL), None, 1, "DEMove")
+    assert result.draws["x"].mean() == pytest.approx(3, abs=5 / result.ess**0.5)

@@ -18,6 +18,7 @@ from samplers.compiling import compile_agreeing
 from samplers.density import Density
 from samplers.preflight import find_starts
 from samplers.tuning.climb import Climber
+from samplers.tuning.laplace import measured
 from scripts.measure.posteriordb import scalars
 
 ENOUGH_ESS = 1000  # a peer's rate is taken at this ESS, and scaled
@@ -48,7 +49,7 @@ class Unconstrained:
         self.density = Density(self.program, self.rng)
         climber = Climber(self.density, np.arange(starts.shape[1]))
         best = max((climber.climb(start)[0] for start in starts), key=lambda peak: peak.log_density)
-        self.peak = climber.measured(best, self.rng)
+        self.peak = measured(climber, best, self.rng)
 
     def near_the_mode(self):
         while True:
