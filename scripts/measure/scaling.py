@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -60,9 +60,6 @@ def _overhead(model, draws):
 
 
 def _peak(draws):
-    def usage(who):
-        return resource.getrusage(who).ru_maxrss / 1024, sum(resource.getrusage(who)[:2])
-
     in_actors = {}  # by second, since looking costs a few milliseconds
 
     def note_actors(status):
@@ -78,7 +75,9 @@ def _peak(draws):
         start("example:eight_schools", None, out, options, note_actors)
         seconds, stored = time.perf_counter() - began, list(Path(out).rglob("*"))
         size = sum(path.stat().st_size for path in stored) / 1e6
-    memory, cpu = usage(resource.RUSAGE_SELF)
+    # Not getrusage's peak, which a process inherits from its parent.
+    memory = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    cpu = time.process_time()
     print(
         f"{memory:,.0f} MB in the coordinator, {max(in_actors.values()):,.0f} MB in an actor, "
         f"{1e6 * seconds / (4 * draws):.1f} µs a draw "
