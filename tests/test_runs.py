@@ -216,7 +216,8 @@ def test_an_extension_keeps_its_draws(sample):
 
 def test_of_two_runs_on_one_place_one_is_refused(unbroken):
     both = [Command("run", MODEL, *TARGET, "--out", "run", "--inline") for _ in range(2)]
-    assert sorted(process.finish().returncode for process in both) == [0, 2]
+    codes = sorted(process.finish().returncode for process in both)
+    assert codes == [0, 2], [process.err for process in both]
     before = files_of("run")
     assert "already holds a run" in mcmc("run", "example:mixture", "--out", "run", code=2).err
     assert files_of("run") == before and same_run(runner.load("run"), unbroken)

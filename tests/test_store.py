@@ -47,6 +47,19 @@ def test_the_first_writer_wins_and_a_superseded_one_writes_nothing(place):
     assert (bucket.get("a/b"), bucket.keys("a"), bucket.get("a/c")) == (b"successor", ["a/b"], None)
 
 
+@pytest.mark.parametrize("write", ["create", "put"])
+def test_a_rivals_fence_fails_no_rightful_write(monkeypatch, write):
+    bucket, real = bucket_at("run"), os.fsync
+
+    def fsync(descriptor):
+        monkeypatch.setattr(os, "fsync", real)
+        bucket.fence()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    getattr(bucket, write)("a/b", b"ours")
+    assert files_of("run") == {Path("run/a/b"): b"ours"}
+
+
 def test_a_run_on_s3_is_the_same_and_holds_no_credentials(sample, minio):
     assert same_run(sample("example:mixture", out=f"{minio.url}/run"), sample("example:mixture"))
     assert runner.resume(f"{minio.url}/run", ess=2000, inline=True).attrs["status"] == "converged"

@@ -18,6 +18,10 @@ STAGING = ".staging"
 SYNCS_AT_ONCE = 8
 
 
+class _Taken(Exception):
+    """Another writer created the key first."""
+
+
 class LocalBucket(Bucket):
     def __init__(self, folder: str) -> None:
         self.root = Path(folder).expanduser().absolute()
@@ -37,32 +41,50 @@ class LocalBucket(Bucket):
         return sorted(f"{parent[skip:]}/{name}" for parent, _, names in walk for name in names)
 
     def create(self, key: str, body: bytes) -> bytes:
-        with self._staged({key: body}) as staged:
-            try:
-                os.link(staged[key], self.root / key)
-            except FileExistsError:
-                return self.get(key) or body
-            except OSError as error:
-                if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
-                    raise
-                raise InputError(
-                    f"The file system of {self.root} has no hard links, which keep two writers "
-                    "from overwriting each other. Put the run on another file system."
-                ) from None
+        try:
+            self._land({key: body}, lambda: None, self._link)
+        except _Taken:
+            return self.get(key) or body
         return body
+
+    def _link(self, staged: Path, target: Path) -> None:
+        try:
+            os.link(staged, target)
+        except FileExistsError:
+            raise _Taken from None
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                raise
+            raise InputError(
+                f"The file system of {self.root} has no hard links, which keep two writers "
+                "from overwriting each other. Put the run on another file system."
+            ) from None
 
     def put(self, key: str, body: bytes) -> None:
         self.put_if({key: body}, lambda: None)
 
     def put_if(self, objects: Mapping[str, bytes], check: Callable[[], None]) -> None:
-        try:
-            with self._staged(objects) as staged:
+        self._land(objects, check, os.replace)
+
+    def _land(
+        self,
+        objects: Mapping[str, bytes],
+        check: Callable[[], None],
+        move: Callable[[Path, Path], None],
+    ) -> None:
+        """A fence sweeps away everybody's staged files. Whoever passes `check` stages again."""
+        left = dict(objects)
+        while left:
+            with self._staged(left) as staged:
                 check()
                 for key, path in staged.items():
-                    path.replace(self.root / key)
-        except StoreError:
-            check()  # a successor's fence is the better explanation
-            raise
+                    try:
+                        move(path, self.root / key)
+                    except FileNotFoundError:
+                        if path.exists():
+                            raise
+                        break
+                    del left[key]
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
