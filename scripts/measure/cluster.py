@@ -26,8 +26,12 @@ class Nodes(contextlib.ExitStack):
             self.add()
 
     def add(self, **options):
-        with connection.private():
-            self.workers.append(self.cluster.add_node(num_cpus=self.cpus, wait=False, **options))
+        # Ray 2.53 attaches a coordinator to any node at the address last recorded, and it would be
+        # lost with a worker. So workers have an address of their own, and do not record it.
+        options |= {"num_cpus": self.cpus, "node_ip_address": "127.0.0.2"}
+        unrecorded = mock.patch("ray._private.services.write_node_ip_address", create=True)
+        with connection.private(), unrecorded:
+            self.workers.append(self.cluster.add_node(wait=False, **options))
 
     def _below(self, node):
         return psutil.Process(node.all_processes["raylet"][0].process.pid).children(recursive=True)
