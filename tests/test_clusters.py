@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
@@ -105,70 +106,50 @@ def test_random_kills_on_minio(has_minio):
     assert counts["store"] == 1
 
 
-def test_under_ray_job_submit(sample, tmp_path):
-    ray, port = str(Path(sys.executable).with_name("ray")), free_port()
-    environment = (
-        os.environ
-        | LOCAL_ENVIRONMENT
-        | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(16).hex()}
-    )
-    # The dashboard asks who hosts it; a closed port is all that it gets.
-    environment |= {
-        "http_proxy": f"http://127.0.0.1:{free_port()}",
-        "no_proxy": "127.0.0.1,localhost",
-    }
-    ports = [
-        f"--port={(own := free_port())}",
-        f"--dashboard-port={port}",
-        f"--dashboard-agent-listen-port={free_port()}",
-    ]
-    command = [
-        ray,
-        "start",
-        "--head",
-        "--block",
-        "--num-cpus=2",
-        "--disable-usage-stats",
-        f"--ray-client-server-port={free_port()}",
-        *ports,
-    ]
-    # Named, or the job would join whichever Ray on this machine started last.
-    head = subprocess.Popen(
-        command, env=environment | {"RAY_ADDRESS": f"127.0.0.1:{own}"}, stdout=subprocess.DEVNULL
-    )
-    try:
-        os.mkdir("job")
-        Path("job/helper.py").write_text("CENTRE = 2.0")
-        write_model(
-            'import helper\nparameters = {"x": Real()}\n'
-            "def log_density(x): return -(x - helper.CENTRE)**2",
-            "job/model.py",
-        )
-        submit = [
-            ray,
-            "job",
-            "submit",
-            f"--address=http://127.0.0.1:{port}",
-            "--working-dir=job",
-            "--",
-            MCMC,
-            "run",
-            "model.py",
-            "--seed=1",
-            f"--out={tmp_path}/run",
-        ]
-
-        def submitted():
-            subprocess.run(submit, env=environment, capture_output=True, timeout=200)
-            return Path("run").exists()
-
-        wait_for(submitted)
-    finally:
+@pytest.fixture
+def submit_job():
+    """`ray job submit`, to a head that `ray start` runs."""
+    ray, dashboard = Path(sys.executable).with_name("ray"), free_port()
+    ports = ("port", "dashboard-agent-listen-port", "ray-client-server-port")
+    start = [ray, "start", "--head", "--block", "--num-cpus=2", f"--dashboard-port={dashboard}"]
+    start += [f"--{name}={free_port()}" for name in ports]
+    submit = [ray, "job", "submit", f"--address=http://127.0.0.1:{dashboard}"]
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        environment = os.environ | LOCAL_ENVIRONMENT
+        environment |= {
+            "RAY_TMPDIR": folder,  # a job joins the Ray that last recorded its address there
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": os.urandom(16).hex(),
+            # The dashboard asks who hosts it; a closed port is all that it gets.
+            "http_proxy": f"http://127.0.0.1:{free_port()}",
+            "no_proxy": "127.0.0.1,localhost",
+        }
+        head = subprocess.Popen(start, env=environment, stdout=subprocess.DEVNULL)
+        yield lambda *given: subprocess.run([*submit, *given], env=environment, timeout=200)
         below = psutil.Process(head.pid).children(recursive=True)
         head.terminate()
         head.wait()
         for process in below:
             kill(process)
+
+
+def test_under_ray_job_submit(sample, submit_job, tmp_path):
+    os.mkdir("job")
+    Path("job/helper.py").write_text("CENTRE = 2.0")
+    write_model(
+        'import helper\nparameters = {"x": Real()}\n'
+        "def log_density(x): return -(x - helper.CENTRE)**2",
+        "job/model.py",
+    )
+
+    def is_submitted():
+        """Not until the head is up."""
+        command = [MCMC, "run", "model.py", "--seed=1", f"--out={tmp_path}/run"]
+        submit_job("--working-dir=job", "--", *command)
+        return Path("run").exists()
+
+    wait_for(is_submitted)
+    assert wait_for_status("run", lambda status: status.status != "running").reasons == []
     assert same_run(runner.load("run"), sample("job/model.py"))
 
 
