@@ -16,7 +16,7 @@ from samplers.kernels.target import INFINITE
 from samplers.phase import generator_for
 from samplers.program import Program
 from samplers.stages import Walker
-from samplers.starts import draw_start
+from samplers.starts import WIDE, draw_start
 from samplers.tuning.climb import Climber
 from samplers.tuning.families import MOST_DENSE
 
@@ -50,7 +50,7 @@ def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Su
     density = Density(program, rng)
     target, walker = density.target, Walker(density, program.schedule.hot_stages)
     try:
-        position = draw_start(density, rng, wide=number % 4 == 3)
+        position = draw_start(density, rng, width=WIDE * (number % 4 == 3))
         best = -np.inf, position
         for temperature in temperatures:
             target.prior_weight = target.likelihood_weight = 1 / temperature

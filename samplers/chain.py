@@ -81,7 +81,7 @@ class Chain:
             "values": layout.size,
             "statistics": len(STATISTICS),
             "acceptances": len(self.steps),
-            "positions": layout.dimension if phase.kind == "warmup" or phase.modes else 0,
+            "positions": layout.dimension if phase.kind != "sampling" or phase.modes else 0,
             "gradients": layout.dimension if learns else 0,
             "tilts": phase.tempering.powers.size + 2 if phase.tempering else 0,
         }
@@ -93,7 +93,8 @@ class Chain:
         with np.errstate(all="ignore"):
             sweep.run(self.density.target, self.sweeps)
             self.density.raise_fault()
-            rows["values"] = self.density.stored_row_values(rows["values"])
+            if self.phase.gives_draws:
+                rows["values"] = self.density.stored_row_values(rows["values"])
         self.rows += count
         if self.phase.kind == "sampling":
             positions = rows.pop("positions")
@@ -117,6 +118,10 @@ class Chain:
             log_weight=self.density.target.log_weight,
         )
 
+    def adapt_from(self, states: dict[str, tuple[float, int, float]]) -> None:
+        for label, step in self.steps.items():
+            step.step_size, step.adaptations, step.mean_log_step_size = states[label]
+
     def _restore(self, snapshot: Snapshot) -> None:
         self._reproduce(snapshot.positions[0], log_density_of(snapshot))
         self.rows = snapshot.rows
@@ -133,8 +138,7 @@ class Chain:
             )
             for name, number in zip(POINT_NUMBERS, numbers, strict=True):
                 setattr(point, name, number)
-        for label, step in self.steps.items():
-            step.step_size, step.adaptations, step.mean_log_step_size = snapshot.adaptation[label]
+        self.adapt_from(snapshot.adaptation)
         self.ladder.sweeps, *self.ladder.from_reference[:] = snapshot.counters
         self.density.target.log_weight = snapshot.log_weight
 

@@ -10,7 +10,7 @@ from samplers.errors import InputError, suggestion
 from samplers.kernels.transforms import BOUNDED, INTEGER, ORDERED, SIMPLEX, Span
 from samplers.parameters import Integer, Ordered, Parameter, Simplex
 from samplers.scope import LABELS
-from samplers.variable import Variable, check_name
+from samplers.variable import Variable, check_names
 
 KINDS = {Integer: INTEGER, Ordered: ORDERED, Simplex: SIMPLEX}
 
@@ -86,6 +86,11 @@ class Layout:
         return [name for name, slot in self.slots.items() if slot.kind != INTEGER]
 
     @property
+    def steady_coordinates(self) -> Indices:
+        """Those that no change of a length adds or takes away."""
+        return self.coordinates([n for n, slot in self.slots.items() if not slot.variable.count])
+
+    @property
     def curved(self) -> Indices:
         """The coordinates that are logarithms of a distance to a bound."""
         each = [np.zeros(0, dtype=np.int64)]
@@ -147,7 +152,7 @@ def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any])
     parameter = parameters[name]
     if not isinstance(parameter, Parameter):
         raise InputError(f"Parameter {name!r} must be declared as Real(), Positive() or the like.")
-    check_name(name)
+    check_names([name])
     extents, count = _extents(parameter), ""
     if any(isinstance(extent, str) and extent in parameters for extent in extents):
         count, declared = extents[0], parameters.get(extents[0])

@@ -12,11 +12,12 @@ from samplers.arrays import Matrix
 from samplers.tuning.families import Tuning
 from samplers.tuning.mixture import Mixture
 from samplers.tuning.peaks import Peak
+from samplers.tuning.region import Region
 
 Rows = dict[str, Matrix]
 """Named groups of columns. A chain gives rows by columns; the coordinator stacks the chains."""
 
-Kind = Literal["scout", "survey", "measure", "warmup", "sampling", "stopped"]
+Kind = Literal["scout", "survey", "measure", "warmup", "probe", "sampling", "stopped"]
 
 
 class Tempering(msgspec.Struct, frozen=True):
@@ -26,12 +27,37 @@ class Tempering(msgspec.Struct, frozen=True):
     reference_scale: np.ndarray
 
 
+class Probe(msgspec.Struct, frozen=True):
+    """As it stands after a leg that it ended outside the region."""
+
+    position: np.ndarray
+    height: float
+    nearest: float  # its distance from the region, when it last came clearly closer
+    idle: int = 0  # legs since then
+
+
+class Probing(msgspec.Struct, frozen=True):
+    region: Region  # of the coordinates whose length is fixed
+    tunings: list[Tuning]
+    steps: float  # a leg ends at these or the evaluations, whichever come first
+    evaluations: float
+    sampling_rows: int  # for the phase that follows
+    sampling_notes: list[str]
+    travelling: list[Probe] = []  # none before the first leg
+    apart: list[Probe] = []
+    returned: int = 0
+    lost: int = 0
+
+
 class Progress(msgspec.Struct, frozen=True):
     """What warm-up remembers from one window to the next."""
 
     summit: float = -np.inf  # the top of the heaviest mode, or the highest point that was found
     has_neck: bool = False
+    has_gaps: bool = False  # the search was not made, or could not account for its climbs
+    has_probed: bool = False
     climbs: int = 0  # of the search
+    abandoned: int = 0  # climbs that reached no top
     steps: int = 0  # of a chain
     calm: int = 0  # windows in a row in which a fitted proposal did not stick in a tail
     evaluations: int = 0
@@ -55,6 +81,7 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     peaks: list[Peak] = []
     modes: Mixture | None = None  # where several hold real mass
     tempering: Tempering | None = None
+    probing: Probing | None = None
     floor: float = np.inf
     evaluations: int = 0  # in all earlier phases
     progress: Progress = Progress()
@@ -67,6 +94,10 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def is_search(self) -> bool:
         return self.kind in ("scout", "survey", "measure")
+
+    @property
+    def gives_draws(self) -> bool:
+        return self.kind in ("warmup", "sampling")
 
 
 class Snapshot(msgspec.Struct, frozen=True):

@@ -12,7 +12,7 @@ from samplers.native.frame import numbers
 from samplers.phase import generator_for
 from samplers.program import Program
 from samplers.starts import draw_start
-from samplers.variable import Variable, check_name
+from samplers.variable import Variable, check_names
 
 ROUNDING = 1e-9
 
@@ -42,8 +42,7 @@ def find_starts(program: Program, seed: int, count: int) -> tuple[Matrix, int]:
         )
     if "derived" in program.functions and not program.derived:
         describe_derived(program, _derived_variables(density))
-    for name in (name for v in program.variables for name in (v.name, *v.dims)):
-        check_name(name)
+    check_names(name for v in program.variables for name in (v.name, *v.dims))
     _check_dimensions(program.variables)
     return starts, density.target.evaluations
 

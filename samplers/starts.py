@@ -17,19 +17,22 @@ WIDE = 5.0  # times as far, for some of the search's starts
 INTEGER_REACH = 5000  # from the allowed value nearest 0
 HUDDLED = 0.01  # two starts this close, as in emcee's tiny ball, count as one
 TRIES = 400
-MOST_SCATTERED = 200  # dimensions; each costs a few evaluations
+MOST_GROUPS = 200  # of coordinates that are scattered; each costs a few evaluations
 SHRINKS = 16
 
 
 def draw_start(
-    density: Density, rng: np.random.Generator, *, wide: bool = False, end: int = 0
+    density: Density, rng: np.random.Generator, *, width: float = 0.0, end: int = 0
 ) -> Vector:
-    """With `end` -1 or 1, the Integers that only the user's proposals move start at a bound."""
+    """With a `width`, it is drawn that many times the usual radius around 0, not around `initial`.
+
+    With `end` -1 or 1, the Integers that only the user's proposals move start at a bound.
+    """
     program, layout = density.program, density.program.layout
     for attempt in range(TRIES):
         # After plain tries: ever nearer to what `initial` gave, and in turn ever wider without it.
         late = max(attempt - 20, 0)
-        reach = 10.0 ** (late % 8 - 2) if late else WIDE if wide else 1.0
+        reach = 10.0 ** (late % 8 - 2) if late else width or 1.0
         position = _anywhere(layout, rng, reach, min(reach, 5) if late else 1)
         for name in _proposed_integers(program) if end and attempt < 10 else ():
             low, high = _integer_range(layout.slots[name])
@@ -38,8 +41,8 @@ def draw_start(
         if program.initial:
             position = _near_initial(density, rng, position, spread)
         if density.at(position) > -np.inf:
-            if program.initial and layout.dimension <= MOST_SCATTERED and (wide or spread < 1):
-                return _scattered(density, rng, position, wide)
+            if program.initial and (width or spread < 1):
+                return _scattered(density, rng, position, width)
             return position
     cause = (
         f"\nThe last error:\n{users_traceback(density.last_error)}" if density.last_error else ""
@@ -52,24 +55,27 @@ def draw_start(
     )
 
 
-def _scattered(density: Density, rng: np.random.Generator, position: Vector, wide: bool) -> Vector:
+def _scattered(
+    density: Density, rng: np.random.Generator, position: Vector, width: float
+) -> Vector:
     """Move each coordinate by itself, so that tight bounds on one don't keep the others close.
 
-    A wide start is drawn around 0, which reaches the mirror image of `initial` too.
+    With a `width` it reaches the mirror image of `initial` too.
     """
     layout = density.program.layout
-    reaches = np.full(layout.dimension, RADIUS * WIDE)
+    reaches = np.full(layout.dimension, RADIUS * width)
     reaches[layout.curved] = RADIUS
-    for at in rng.permutation(layout.in_use(position, layout.continuous)):
-        here, trial = position[at], position.copy()
-        centre, reach = (0, max(reaches[at], 1.5 * abs(here))) if wide else (here, RADIUS)
-        ends = np.array([centre - reach, centre + reach])
+    order = rng.permutation(layout.in_use(position, layout.continuous))
+    for group in np.array_split(order, np.clip(order.size, 1, MOST_GROUPS)):
+        here, trial = position[group], position.copy()
+        reach = np.maximum(reaches[group], 1.5 * np.abs(here))
+        low, high = (-reach, reach) if width else (here - RADIUS, here + RADIUS)
         for _ in range(SHRINKS):  # as a slice sampler does
-            trial[at] = rng.uniform(ends[0], ends[1])
+            trial[group] = tried = rng.uniform(low, high)
             if density.at(trial) > -np.inf:
                 position = trial
                 break
-            ends[int(trial[at] > here)] = trial[at]
+            low, high = np.where(tried > here, low, tried), np.where(tried > here, tried, high)
     density.at(position)
     return position
 

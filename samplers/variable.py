@@ -1,6 +1,7 @@
 """One stored quantity: its name, shape and labels."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -11,12 +12,17 @@ from samplers.errors import InputError
 RESERVED = ("rng", "chain", "draw", "zarr.json")
 
 
-def check_name(name: Any) -> None:
-    """It becomes a path in Zarr, which takes either slash for a folder."""
-    if not isinstance(name, str) or not name.strip(".") or name in RESERVED:
-        raise InputError(f"{name!r} cannot name a quantity or a dimension; choose another name.")
-    if "/" in name or "\\" in name:
-        raise InputError(f"The name {name!r} cannot be stored: leave out its slash or backslash.")
+def check_names(names: Iterable[Any]) -> None:
+    """Each becomes a path in Zarr, which takes either slash for a folder."""
+    for name in names:
+        if not isinstance(name, str) or not name.strip(".") or name in RESERVED:
+            raise InputError(
+                f"{name!r} cannot name a quantity or a dimension; choose another name."
+            )
+        if "/" in name or "\\" in name:
+            raise InputError(
+                f"The name {name!r} cannot be stored: leave out its slash or backslash."
+            )
 
 
 class Variable(msgspec.Struct, frozen=True):

@@ -96,3 +96,21 @@ def test_a_general_jump_must_keep_the_prior(jacobian):
         moves=[Jump(("k", "x"), forward, backward)],
     )
     assert failures(model) == (set() if jacobian == 2 else {"Jump(k, x)"})
+
+
+def test_a_gradient_that_is_wrong_only_where_the_mass_is_fails_the_check():
+    def gradient(x):
+        return -0.5 * (x - 50) ** 2, (50 - x) * (2 if x > 40 else 1)
+
+    model = Model(
+        parameters={"x": Real()}, log_density=lambda x: -0.5 * (x - 50) ** 2, gradient=gradient
+    )
+    assert [each.subject for each in runner.check(model) if not each.passed] == ["gradient"]
+
+
+def test_optimize_refuses_a_wrong_gradient():
+    model = Model(
+        parameters={"x": Real()}, log_density=lambda x: -x * x, gradient=lambda x: (-x * x, 1 - x)
+    )
+    with pytest.raises(InputError, match="derivative for x is wrong"):
+        runner.optimize(model, inline=True)

@@ -18,7 +18,7 @@ def searched(model, seed):
     phase = planner.first(*find_starts(program, seed, 4))
     while phase.is_search:
         rows = [Searcher(program, phase, seed, chain).advance(phase.rows) for chain in range(4)]
-        phase = planner.after(phase, {"peaks": np.stack([each["peaks"] for each in rows])}, [])
+        phase = planner.after(phase, {"outcomes": np.stack([r["outcomes"] for r in rows])}, [])
     return phase
 
 

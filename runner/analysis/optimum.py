@@ -16,6 +16,7 @@ from runner.workers import Lost, open_pool, run_all
 from runner.workers.hiring import Hiring
 from samplers.annealing import COLDEST, COOLING, Summit, anneal, default_sweeps
 from samplers.arrays import Vector
+from samplers.checks import check_cheaply
 from samplers.compiling import compile_agreeing
 from samplers.density import Density
 from samplers.errors import InputError, RunError, suggestion
@@ -78,6 +79,7 @@ def optimize(
         contextlib.closing(open_pool(chosen, starts, 1)) as pool,
     ):
         first, _ = find_starts(program, seed, 2)
+        check_cheaply(program, first)
         hiring = Hiring(pool, loaded, chosen.threads)
         compile_agreeing(program, first)
         density = Density(program, generator_for(seed))

@@ -20,7 +20,7 @@ from samplers.errors import InputError
 from samplers.phase import generator_for
 from samplers.predictive import PerDraw
 from samplers.preflight import find_starts
-from samplers.variable import Variable, check_name
+from samplers.variable import Variable, check_names
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -108,20 +108,18 @@ def _jobs(loaded: Loaded, data: Any, log_likelihood: bool) -> dict[str, PerDraw]
 
 
 def _variables(example: Mapping[str, Any]) -> list[Variable]:
-    for name in example:
-        check_name(name)
+    check_names(example)
     return [Variable(n, v.shape[1:], integer=v.dtype.kind in "iub") for n, v in example.items()]
 
 
 def _labelled(variable: Variable, loaded: Loaded, is_new: bool) -> Variable:
     """With the dimensions of the observed data of that name, so that ArviZ pairs them."""
     observed, dims = loaded.program.observed.get(variable.name, (np.zeros(0), ()))
-    if np.ndim(observed) != len(variable.shape):
+    shape = np.shape(observed)
+    if not (len(shape) == len(variable.shape) if is_new else shape == variable.shape):
         return variable
-    if is_new or np.shape(observed) != variable.shape:
-        return Variable(variable.name, variable.shape, dims if is_new else (), {}, variable.integer)
     coords = {dim: labels for dim, labels in loaded.program.coords.items() if dim in dims}
-    return Variable(variable.name, variable.shape, dims, coords, variable.integer)
+    return Variable(variable.name, variable.shape, dims, {} if is_new else coords, variable.integer)
 
 
 def _filled(table: Table, sample: Sample, job: PerDraw, rng: np.random.Generator) -> Table:

@@ -11,6 +11,7 @@ from samplers.tuning.contest import DIVERGENT_SHARE
 
 UNDEFINED_SHARE = 0.01
 WEIGHTY_MODE = 0.02
+NEGLECT = 0.1  # of the mass that the search gave a mode
 ROUND_TRIPS = 25  # of each chain
 EXCURSION_ESS = 200
 
@@ -42,10 +43,10 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
     if given.mode_weights:
         visits = np.bincount(sample.statistic("mode").astype(int).ravel(), minlength=64)
         for weight, place, seen in zip(given.mode_weights, given.mode_places, visits, strict=False):
-            if weight > WEIGHTY_MODE and not seen:
+            if weight > WEIGHTY_MODE and (share := seen / visits.sum()) < NEGLECT * weight:
                 yield Finding(
-                    f"No chain visits the mode near {place}, which seems to hold {weight:.0%} of "
-                    "the mass. Try --sampler auto or --sampler tempering.",
+                    f"The mode near {place} seems to hold {weight:.0%} of the mass, and has "
+                    f"{share:.1%} of the draws. Try --sampler auto or --sampler tempering.",
                     hopeless=steps > 20_000,
                 )
 

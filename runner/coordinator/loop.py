@@ -15,8 +15,7 @@ from runner.options import Options
 from runner.store.bucket import StoreError, Superseded
 from runner.store.segments import read_anchors
 from runner.store.status import State, Status
-from runner.workers.chains import joined
-from samplers.chain import Chain
+from runner.workers.chains import joined, row_maker
 from samplers.errors import RunError
 from samplers.kernels.sweep import EVALUATIONS
 from samplers.phase import Phase, Rows
@@ -78,8 +77,8 @@ class Coordinator:
         status = self.status
         status.stage, status.evaluations = STAGES.get(phase.kind, "search"), phase.evaluations
         status.sampler = [tuning.name for tuning in phase.tunings]
-        if not phase.is_search:
-            Chain(self.planner.program, phase, 0, 0)  # compiles its kernels once, for all actors
+        row_maker(self.planner.program, phase, 0, 0)  # compiles its kernels once, for all actors
+        if phase.gives_draws:
             self.ledger.trace.note_starts(phase)
 
     def _tune(self, phase: Phase) -> Phase:
@@ -89,7 +88,7 @@ class Coordinator:
             parts += self._advance(feed, phase.rows)
         rows = joined(parts, axis=1)
         following = self.planner.after(phase, rows, [lane.end for lane in feed.lanes if lane.end])
-        if not phase.is_search:
+        if phase.gives_draws:
             self.ledger.trace.append(phase, rows)
         return following
 

@@ -10,9 +10,11 @@ from runner.store.bucket import Bucket, StoreError, bucket_at
 from runner.store.segments import Segment, commit, segment_key
 from samplers.chain import Chain
 from samplers.density import Density, Halted
+from samplers.errands import Errands
 from samplers.errors import InputError, RunError
 from samplers.native.build import MachineCode, known_code
 from samplers.phase import Phase, Rows, Snapshot
+from samplers.probe import Prober
 from samplers.program import Program
 from samplers.search import Searcher
 
@@ -46,10 +48,15 @@ def joined(parts: list[Rows], axis: int = 0) -> Rows:
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
+def row_maker(program: Program, phase: Phase, seed: int, number: int) -> Chain | Errands:
+    kind = Chain if phase.gives_draws else Searcher if phase.is_search else Prober
+    return kind(program, phase, seed, number)
+
+
 class ChainWorker:
     def __init__(self, program: Program, seed: int, bucket: Bucket | None) -> None:
         self.program, self.seed, self.bucket = program, seed, bucket
-        self._live: dict[str, Chain | Searcher] = {}  # by the key of the segment that comes next
+        self._live: dict[str, Chain | Errands] = {}  # by the key of the segment that comes next
         self._density: Density | None = None
         self._halted = False
 
@@ -89,12 +96,11 @@ class ChainWorker:
             pass  # the coordinator tries too, and reports it
         return Delivery(segment, failure, uncommitted=True)
 
-    def _chain(self, task: Task) -> Chain | Searcher:
+    def _chain(self, task: Task) -> Chain | Errands:
         live = self._live.pop(task.key, None)
         for stale in list(self._live)[:-LIVE_CHAINS]:
             del self._live[stale]
-        kind = Searcher if task.phase.is_search else Chain
-        chain = live or kind(self.program, task.phase, self.seed, task.chain)
+        chain = live or row_maker(self.program, task.phase, self.seed, task.chain)
         self._density = chain.density
         if not live:
             chain.begin(task.start)

@@ -18,13 +18,18 @@ from samplers.schedule import default_stages
 from samplers.stages import Walker
 
 SETTLING = 100  # sweeps from a start to a typical point
+BRIEF_SETTLING = 10  # where no move is to be tested there
 SETTLING_STEPS = 20_000  # of single coordinates, at most
+
+
+def _has_own_gradient(program: Program) -> bool:
+    return bool(program.has_gradient and program.stated and program.stated.gradient)
 
 
 def _direct_checks(density: Density, points: list[Vector]) -> Iterator[Outcome]:
     """Those that need no chain."""
     program = density.program
-    if program.has_gradient and program.stated and program.stated.gradient:
+    if _has_own_gradient(program):
         yield derivatives.check_gradient(density, points)
     for planned in program.schedule.moves:
         if isinstance(planned.move, SplitMerge):
@@ -56,11 +61,11 @@ def check_thoroughly(program: Program, seed: int) -> list[Outcome]:
     outcomes = [Outcome("density", True, "It is finite at the starts, and repeats itself.")]
     own = Gibbs | Metropolis | Jump | BirthDeath | SplitMerge
     moves = [planned for planned in program.schedule.moves if isinstance(planned.move, own)]
-    if not moves:
-        return [*outcomes, *_direct_checks(density, list(starts))]
+    if not (moves or _has_own_gradient(program)):
+        return outcomes
     density.at(starts[2])
     layout = program.layout
-    sweeps = np.clip(SETTLING_STEPS // layout.dimension, 3, SETTLING)
+    sweeps = np.clip(SETTLING_STEPS // layout.dimension, 3, SETTLING if moves else BRIEF_SETTLING)
     typical = Walker(density, default_stages(layout, list(layout.slots))).walk(sweeps)
     outcomes += _direct_checks(density, [*starts[:2], typical])
     for number, planned in enumerate(moves):

@@ -24,7 +24,7 @@ from samplers.parameters import Integer, Parameter, Real
 from samplers.program import Program
 from samplers.schedule import schedule_of
 from samplers.scope import Data
-from samplers.variable import Variable, check_name
+from samplers.variable import Variable, check_names
 
 UNBOUNDED = 2**31
 
@@ -82,8 +82,7 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         name: (value, _variable(model, name, value, coords).dimensions)
         for name, value in find_observations(model).items()
     }
-    for name in observed:
-        check_name(name)
+    check_names(observed)
     schedule = schedule_of((), layout, data, functions)
     return Program(
         layout,

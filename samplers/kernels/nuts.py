@@ -31,6 +31,7 @@ class Tree(Struct):
     ends: list[Point]  # backward, forward
     end_momenta: Matrix
     candidate: Point
+    depth: int  # the most doublings
 
 
 @compiled
@@ -89,7 +90,7 @@ def nuts(target: Target, tree: Tree, step_size: float) -> float:
     copy(dynamics.momentum, tree.whole.total)
     log_weight, acceptance, leaves = 0.0, 0.0, 0
 
-    for depth in range(DEPTH):
+    for depth in range(tree.depth):
         side = int(rng.random() < 0.5)
         copy_point(tree.ends[side], target.proposal)
         copy(tree.end_momenta[side], dynamics.momentum)

@@ -34,6 +34,7 @@ from samplers.tuning.peaks import (
 SAMPLERS = ("auto", *FAMILIES, "tempering")
 OVERDISPERSION = 2.0
 GUIDES = 4
+MOST_ABANDONED = 2  # climbs; more may all have been on their way to one mode
 HOW_TO_GET_A_GRADIENT = "Define `gradient`, write the density in jax.numpy, or use a PyMC model."
 
 
@@ -91,6 +92,7 @@ class Outset:
             phase.progress,
             summit=max([phase.progress.summit, *(peak.log_density for peak in found)]),
             climbs=phase.progress.climbs + {"scout": 1, "survey": len(reached)}.get(phase.kind, 0),
+            abandoned=phase.progress.abandoned + sum(p.visits for p in found if not p.is_top),
         )
         following = replace(
             phase,
@@ -152,10 +154,18 @@ class Outset:
             evaluations=phase.evaluations + density.target.evaluations,
             progress=Progress(
                 summit=peaks[0].log_density if peaks else phase.progress.summit,
+                has_gaps=not (peaks and _was_thorough(phase, measured)),
                 rivals=[rival for field in fields for rival in field[1:]],
             ),
             notes=[*phase.notes, *notes],
         )
+
+    def without_modes(self, phase: Phase) -> Phase:
+        """Warm-up afresh from where the chains are, as if the search had found nothing."""
+        fresh, spent = self.first_window(phase, []), phase.progress
+        note = "The chains have left the search's modes, which lie in a neck."
+        progress = replace(fresh.progress, steps=spent.steps, evaluations=spent.evaluations)
+        return replace(fresh, progress=progress, notes=[note])
 
     def _start(self, density: Density, peaks: list[Peak], chain: int, fallback: Vector) -> Vector:
         """A point well out on a peak. Chains take the peaks in turn, the farthest apart first."""
@@ -195,10 +205,17 @@ class Outset:
         return [FAMILIES[name].first(guess) for name in names]
 
 
+def _was_thorough(search: Phase, measured: list[Peak]) -> bool:
+    return search.progress.abandoned <= MOST_ABANDONED and all(p.is_sound for p in measured)
+
+
+def describe_place(program: Program, position: Vector) -> str:
+    values = Density(program, generator_for(0)).values_of(position)
+    return f"({textwrap.shorten(program.layout.describe(values, 3), 90, placeholder=' ...')})"
+
+
 def mode_places(program: Program, modes: Mixture) -> list[str]:
-    density = Density(program, generator_for(0))
-    places = (program.layout.describe(density.values_of(mean), 3) for mean in modes.means)
-    return [f"({textwrap.shorten(place, 90, placeholder=' ...')})" for place in places]
+    return [describe_place(program, mean) for mean in modes.means]
 
 
 def _describe_modes(program: Program, modes: Mixture) -> str:

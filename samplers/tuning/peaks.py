@@ -11,6 +11,7 @@ from samplers.tuning.mixture import Mixture, lightest_tails
 
 MOST_PEAKS = 24
 NEGLIGIBLE = 25.0  # a peak this far below the best in log mass is not even measured
+CLOSE_FIT = 1.0  # in log-density
 REAL_MODE = 9.0  # in log mass below the best: a share of one in 8,000
 
 
@@ -75,12 +76,12 @@ def worth_measuring(peaks: list[Peak]) -> list[Peak]:
 
 
 def with_second_chances(peaks: list[Peak]) -> list[Peak]:
-    """Chains start on sound peaks only, so of several, one that is not is measured as rough."""
+    """Of several peaks, each must be weighed: by a chain, where the normal fits it ill."""
     if len(peaks) < 2:
         return peaks
     return [
         replace(peak, is_measured=False, is_rough=True)
-        if peak.is_measured and not (peak.is_sound or peak.is_rough)
+        if peak.is_measured and not (peak.misfit < CLOSE_FIT or peak.is_rough)
         else peak
         for peak in peaks
     ]

@@ -35,7 +35,7 @@ def _sticks(window: Window) -> bool:
     return window.worst_ess < STICKING * window.steps * accepted / (2 - accepted)
 
 
-def _is_plain(phase: Phase) -> bool:
+def is_plain(phase: Phase) -> bool:
     return all(tuning.is_plain for tuning in phase.tunings if isinstance(tuning, Fitted))
 
 
@@ -53,9 +53,9 @@ def has_settled(phase: Phase, aims: Aims, window: Window, efficiency: float, may
     if phase.tempering:
         return progress.steps > 300
     # A proposal that misses a tail looks efficient, so an intricate one gets time to find it.
-    ess = max(aims.ess, 600 if _is_plain(phase) else 4000)
+    ess = max(aims.ess, 600 if is_plain(phase) else 4000)
     share = progress.evaluations * efficiency / ess
-    if not _is_plain(phase) and progress.calm < 2:
+    if not is_plain(phase) and progress.calm < 2:
         return share > 4 * WARMUP_SHARE
     return not phase.tunings or progress.stalls >= 3 or share > WARMUP_SHARE
 
@@ -65,7 +65,7 @@ def fewest_steps(phase: Phase, window: Window) -> int:
     thorough = int(THOROUGH_ESS * window.steps / window.worst_ess / phase.chains)
     if phase.progress.has_neck:
         return min(thorough, 20 * phase.progress.steps)
-    return 0 if _is_plain(phase) else min(phase.progress.steps, thorough)
+    return 0 if is_plain(phase) else min(phase.progress.steps, thorough)
 
 
 def thinning_of_gibbs(time: float) -> int:

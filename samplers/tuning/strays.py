@@ -4,25 +4,17 @@ import numpy as np
 
 from samplers.arrays import Array
 from samplers.layout import Layout
+from samplers.tuning.region import Region
 
-STRANDED = 12.0  # in log mass: a share of six in a million
-CLIMBING = 20.0  # half windows that a chain would need to close the gap, at its present pace
 RIDGE = 1e-7  # a ratio of standard deviations at which rounding takes over
 
 
 def stranded(positions: Array, log_densities: Array) -> tuple[list[int], int]:
     """The chains whose region holds a negligible share of the mass, and the best chain."""
-    spread = positions.std(axis=1)
-    moving = np.all(spread > 0, axis=0)
-    # Height alone would condemn a low, wide mode, so each chain's volume counts too.
-    log_mass = log_densities.mean(axis=1) + np.log(spread[:, moving]).sum(axis=1)
     best = int(np.argmax(log_densities.mean(axis=1)))
-    margin = STRANDED + np.sqrt(moving.sum())
-    gap = log_densities[best].min() - log_densities.max(axis=1)
-    # One that is still climbing may be on its way to another mode, which a restart would hide.
-    earlier, later = (half.mean(axis=1) for half in np.array_split(log_densities, 2, axis=1))
-    lost = (log_mass < log_mass[best] - margin) & (gap > CLIMBING * np.abs(later - earlier))
-    return np.flatnonzero(lost).tolist(), best
+    region = Region.of(positions[best], log_densities[best])
+    chains = enumerate(zip(positions, log_densities, strict=True))
+    return [chain for chain, draws in chains if region.has_stranded(*draws)], best
 
 
 def drifting(layout: Layout, positions: Array, coordinates: Array) -> list[str]:

@@ -14,7 +14,7 @@ from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
 from samplers.stages import step_label
-from samplers.tuning import contest, ladder, settling, strays
+from samplers.tuning import contest, ladder, probing, settling, strays
 from samplers.tuning.families import Fitted, Hamiltonian
 from samplers.tuning.outset import Aims, Outset, is_searchable
 from samplers.tuning.window import Window
@@ -55,6 +55,10 @@ class Planner:
         if phase.is_search:
             following = self.outset.after_search(phase, rows)
             return following if following.is_search else self._sized(following)
+        if phase.kind == "probe":
+            groups = self.aims.groups or phase.chains
+            following = probing.after_leg(self.program, phase, rows, groups)
+            return self._sized(following) if following.kind == "warmup" else following
         window = self._window(phase, rows, ends)
         following = self._moved_on(phase, rows, ends)
         fixed = [t.coordinates for t in phase.tunings if t.coordinates.size]
@@ -67,6 +71,12 @@ class Planner:
                     "remove one."
                 )
                 return replace(following, kind="stopped", notes=[reason])
+        if (
+            phase.modes
+            and not phase.tempering
+            and self._is_below(phase, window.log_densities.max())
+        ):
+            return self._sized(self.outset.without_modes(following))
         lost, best = strays.stranded(window.positions, window.log_densities)
         if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
             kept = [chain for chain in range(phase.chains) if chain not in lost]
@@ -135,8 +145,7 @@ class Planner:
             evaluations=int(statistics[..., EVALUATIONS].sum()),
             divergences=int(statistics[..., DIVERGENCES].sum()),
         )
-        layout = self.program.layout
-        steady = layout.coordinates([n for n, s in layout.slots.items() if not s.variable.count])
+        steady = self.program.layout.steady_coordinates
         window.measure(np.concatenate([positions[..., steady], statistics[..., LP, None]], axis=2))
         return window
 
@@ -162,11 +171,14 @@ class Planner:
             notes=[],
         )
 
+    def _is_below(self, phase: Phase, height: float) -> bool:
+        """A top far above the draws is a funnel's tip, whose neck no fitted proposal enters."""
+        return phase.progress.summit - height > 1.5 * self.program.layout.dimension + NECK
+
     def _retuned(self, phase: Phase, window: Window, may_end: bool) -> Phase:
         progress, rounds = phase.progress, []
-        # A top far above every draw is the tip of a funnel, whose neck no fitted proposal enters.
-        gap = progress.summit - np.median(window.log_densities, axis=1).max()
-        is_below = gap > 1.5 * self.program.layout.dimension + NECK and not phase.modes
+        typical = np.median(window.log_densities, axis=1).max()
+        is_below = self._is_below(phase, typical) and not phase.modes
         has_neck = progress.has_neck or bool(
             is_below and (window.worst_ess > 10 or progress.steps > 1000)
         )
@@ -181,7 +193,10 @@ class Planner:
         progress = replace(progress, rivals=rivals, has_neck=has_neck)
         phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
         if settling.has_settled(phase, self.aims, window, efficiency, may_end and not is_open):
-            return self._sampling(replace(phase, tunings=[each.final for each in rounds]), window)
+            sampling = self._sampling(replace(phase, tunings=[e.final for e in rounds]), window)
+            if probing.are_needed(sampling):
+                return probing.sent_out(self.program, sampling, window)
+            return sampling
         return self._sized(phase, window)
 
     def _sized(self, phase: Phase, window: Window | None = None) -> Phase:
@@ -224,6 +239,7 @@ class Planner:
             if window and self.aims.warmup is None
             else 0
         )
+        phase = replace(phase, tunings=[tuning.for_sampling() for tuning in phase.tunings])
         return replace(phase, kind="sampling", rows=fewest, thin=thin, floor=floor, notes=notes)
 
 

@@ -202,6 +202,60 @@ def kinked_modes():
     return Target(model, {"x": (0, [5, np.sqrt(2) / 3])}, modes=(("x", -6, -4), ("x", 4, 6)))
 
 
+def _mirrored(model):
+    """Its `x` has two equal modes, at 4 and -4, and `initial` is in the first."""
+    return Target(model, {"x": (0, 4)}, modes=(("x", -5, -3), ("x", 3, 5)))
+
+
+def modes_in_many_dimensions():
+    """More than the search takes on."""
+    scales = np.geomspace(0.1, 3, 210)
+
+    def log_density(x, y):
+        return -50 * (abs(x) - 4) ** 2 - 0.5 * np.sum((y / scales) ** 2)
+
+    def gradient(x, y):
+        return log_density(x, y), 100 * (4 * np.sign(x) - x), -y / scales**2
+
+    parameters = {"x": Real(), "y": Real(210)}
+    others = {"gradient": gradient, "initial": lambda: {"x": 4.0}}
+    return _mirrored(Model(parameters=parameters, log_density=log_density, **others))
+
+
+def modes_on_many_walls():
+    """In more dimensions than the search can measure them."""
+
+    def log_density(x, y):
+        return -50 * (abs(x) - 4) ** 2 - 0.5 * np.sum(y**2) if np.all(y[:8] > 0) else -np.inf
+
+    parameters, initial = {"x": Real(), "y": Real(42)}, lambda: {"x": 4.0, "y": 1.0}
+    return _mirrored(Model(parameters=parameters, log_density=log_density, initial=initial))
+
+
+def modes_beside_jumps():
+    def log_density(x, z):
+        return -200 * (abs(x) - 4) ** 2 - 0.5 * np.sum(z**2 + np.log(2 * np.pi))
+
+    birth = BirthDeath(
+        "k", lambda rng: rng.normal(), lambda new: -0.5 * (new**2 + np.log(2 * np.pi))
+    )
+    parameters = {"x": Real(), "k": Integer(0, 3), "z": Real("k")}
+    others = {"moves": [birth], "initial": lambda: {"x": 4.0}}
+    return _mirrored(Model(parameters=parameters, log_density=log_density, **others))
+
+
+def modes_above_a_neck(size):
+    """A centred hierarchy: each mode's top is a funnel's tip, far from its mass."""
+    y = np.linspace(-2, 2, size)
+
+    def log_density(x, v, u):
+        levels = -size * v - 0.5 * (v**2 + np.sum(u**2) * np.exp(-2 * v) + np.sum((y - u) ** 2))
+        return levels - 200 * (abs(x) - 4) ** 2
+
+    parameters, initial = {"x": Real(), "v": Real(), "u": Real(size)}, lambda: {"x": 4.0}
+    return _mirrored(Model(parameters=parameters, log_density=log_density, initial=initial))
+
+
 TARGETS = {
     "correlated normal, 10 dimensions": correlated(10),
     "correlated normal, 50 dimensions": correlated(50),
@@ -224,5 +278,9 @@ TARGETS = {
     "modes on a wall": modes_on_a_wall(),
     "curved modes": curved_modes(),
     "kinked modes": kinked_modes(),
+    "modes in 211 dimensions": modes_in_many_dimensions(),
+    "modes on walls, 43 dimensions": modes_on_many_walls(),
+    "modes beside jumps": modes_beside_jumps(),
+    "modes above a neck": modes_above_a_neck(6),
     "discrete modes": discrete_modes(),
 }

@@ -54,6 +54,9 @@ class Family(msgspec.Struct, frozen=True, kw_only=True):
     def refitted(self, window: Window) -> Self:
         raise NotImplementedError
 
+    def for_sampling(self) -> Self:
+        return self
+
     def _step_size(self, name: str, default: float) -> float:
         return self.step_sizes.get(name, default)
 

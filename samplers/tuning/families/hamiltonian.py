@@ -14,13 +14,17 @@ from samplers.tuning.families.base import Family, Guess
 from samplers.tuning.metric import Metric, fit_metric, widest_deviation
 from samplers.tuning.window import Window
 
+FIRST_DEPTH = 4
+BRISK = 0.3  # effective draws a step
+LONGEST = 1.4  # times the usual trajectory
+
 
 class Hamiltonian(Family, frozen=True, kw_only=True):
     first_steps, uses_gradient = 8, True
 
     metric: Metric
     wanted_acceptance: float = 0.8
-    width: float = 1.0  # the largest standard deviation under the metric
+    width: float = 1.0  # the largest sd under the metric, or more where mixing is slow
 
     @property
     def ceiling(self) -> float:
@@ -45,19 +49,40 @@ class Hamiltonian(Family, frozen=True, kw_only=True):
             force=np.zeros(self.dimension),
         )
 
+    @property
+    def step_size(self) -> float:
+        return self._step_size(self.name, 0.7 / self.dimension**0.25)
+
     def _options(self) -> dict[str, float]:
-        size = self._step_size(self.name, 0.7 / self.dimension**0.25)
-        return {"step_size": size, "wanted_acceptance": self.wanted_acceptance}
+        return {"step_size": self.step_size, "wanted_acceptance": self.wanted_acceptance}
 
     def refitted(self, window: Window) -> Self:
         draws, metric = window.positions[..., self.coordinates], self.metric
         if window.gradients is not None:
             metric = fit_metric(metric, draws, window.gradients[..., self.coordinates])
-        return replace(self, metric=metric, width=widest_deviation(metric, draws))
+        # What takes many steps to mix diffuses, and gains more from length than it costs.
+        longer = np.clip(np.cbrt(BRISK * window.steps / window.worst_ess), 1, LONGEST)
+        return replace(self, metric=metric, width=float(longer) * widest_deviation(metric, draws))
 
 
 class NoUTurn(Hamiltonian, frozen=True, tag="nuts"):
     name = "nuts"
+
+    depth: int = nuts.DEPTH
+
+    @classmethod
+    def first(cls, guess: Guess) -> Self:
+        """Long trajectories are wasted on a metric that is still a guess."""
+        return replace(super().first(guess), depth=FIRST_DEPTH)
+
+    def refitted(self, window: Window) -> Self:
+        return super().refitted(window).deeper()
+
+    def deeper(self) -> Self:
+        return replace(self, depth=min(self.depth + 1, nuts.DEPTH))
+
+    def for_sampling(self) -> Self:
+        return replace(self, depth=nuts.DEPTH)
 
     def steps(self, density: Density) -> dict[str, Step]:
         def stretch() -> nuts.Stretch:
@@ -72,6 +97,7 @@ class NoUTurn(Hamiltonian, frozen=True, tag="nuts"):
             ends=[density.new_point(), density.new_point()],
             end_momenta=np.zeros((2, self.dimension)),
             candidate=density.new_point(),
+            depth=self.depth,
         )
         return {self.name: step_of(nuts.nuts, tree, **self._options())}
 

@@ -1,0 +1,64 @@
+"""Probes: short chains from fresh starts, which end on reaching the region that warm-up found.
+
+They stand in for the search where it is not made, or cannot measure what it finds. A row is one
+leg of one probe.
+"""
+
+import numpy as np
+from msgspec.structs import replace
+
+from samplers.arrays import Vector
+from samplers.chain import Chain
+from samplers.errands import Errands
+from samplers.kernels.sweep import EVALUATIONS, LP
+from samplers.phase import Phase
+from samplers.program import Program
+from samplers.tuning.probing import Fate
+
+MOST_ROWS = 32  # that a stretch keeps
+STRETCHING = 0.3  # the next stretch, as a share of the steps so far
+GRACE = 0.25  # the share of a leg before which no probe is given up
+
+
+class Prober(Errands):
+    def __init__(self, program: Program, phase: Phase, seed: int, number: int) -> None:
+        assert phase.probing
+        self.probing = phase.probing
+        own = replace(phase, tunings=self.probing.tunings, floor=np.inf)
+        self.chain = Chain(program, own, seed, number)
+        self._adaptation = self.chain.snapshot().adaptation
+        super().__init__(self.chain.density, phase, seed, number)
+
+    def _outcome(self, turn: int) -> Vector:
+        density, travelling = self.density, self.probing.travelling
+        if not travelling:
+            # No wider than a chain's: from farther out a hierarchical model is very slow to return.
+            density.at(self._start(width=1.0 if turn % 3 else 0.0))
+        elif turn < len(travelling):
+            density.at(travelling[turn].position)
+        else:
+            return np.zeros(density.program.layout.dimension + 2)
+        self.chain.adapt_from(self._adaptation)
+        fate, position = self._follow(), density.target.current.position.copy()
+        return np.concatenate([[fate, density.at(position)], position])
+
+    def _follow(self) -> Fate:
+        probing, region = self.probing, self.probing.region
+        steady = self.density.program.layout.steady_coordinates
+        steps, evaluations, fate = 0, 0, None
+        while fate is None:
+            stretch = 2 + int(STRETCHING * steps)
+            self.chain.sweeps.thin = thin = -(-stretch // MOST_ROWS)
+            rows = self.chain.advance(stretch // thin)
+            positions, heights = rows["positions"][:, steady], rows["statistics"][:, LP]
+            steps += thin * len(heights)
+            evaluations += int(rows["statistics"][:, EVALUATIONS].sum())
+            used = max(steps / probing.steps, evaluations / probing.evaluations)
+            if region.holds_any(positions, heights):
+                fate = Fate.RETURNED
+            elif used >= 1:
+                fate = Fate.LOST if region.outweighs(positions, heights) else Fate.OUTSIDE
+            elif used > GRACE and region.has_stranded(positions, heights):
+                fate = Fate.LOST
+        self.density.target.evaluations = evaluations  # each row took the count over
+        return fate

@@ -1,0 +1,52 @@
+"""Where some draws lie, in enough detail to say whether others lie there too, or matter as much."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from samplers.arrays import Matrix, Vector
+
+STRANDED = 12.0  # in log mass: a share of six in a million
+CLIMBING = 20.0  # half windows that a chain would need to close the gap, at its present pace
+MARGIN = 0.5  # of the range of the draws, on either side
+
+
+class Region(msgspec.Struct, frozen=True):
+    low: np.ndarray  # of each coordinate, and last of the log-density
+    high: np.ndarray
+    spread: np.ndarray  # of each coordinate
+    height: float  # the mean log-density
+
+    @classmethod
+    def of(cls, positions: Matrix, heights: Vector) -> Self:
+        columns = np.column_stack([positions, heights])
+        low, high = columns.min(axis=0), columns.max(axis=0)
+        return cls(low, high, positions.std(axis=0), float(heights.mean()))
+
+    def distances(self, positions: Matrix, heights: Vector) -> Vector:
+        """How far each draw lies outside, in the worst column, as a share of its range."""
+        columns = np.column_stack([positions, heights])
+        ranges = self.high - self.low + 1e-9 * (1 + np.abs(self.high))
+        return np.asarray(
+            (np.maximum(self.low - columns, columns - self.high) / ranges).max(axis=1)
+        )
+
+    def holds_any(self, positions: Matrix, heights: Vector) -> bool:
+        return bool(self.distances(positions, heights).min() < MARGIN)
+
+    def outweighs(self, positions: Matrix, heights: Vector) -> bool:
+        """Whether these draws all lie lower, where the mass is negligible beside ours."""
+        spread = positions.std(axis=0)
+        moving = (spread > 0) & (self.spread > 0)
+        # Height alone would condemn a low, wide mode, so the volume counts too.
+        log_ratio = (
+            heights.mean() - self.height + np.log(spread[moving] / self.spread[moving]).sum()
+        )
+        return bool(heights.max() < self.low[-1] and log_ratio < -STRANDED - np.sqrt(moving.sum()))
+
+    def has_stranded(self, positions: Matrix, heights: Vector) -> bool:
+        """A chain that is still climbing may be on its way to another mode, and is not."""
+        earlier, later = (half.mean() for half in np.array_split(heights, 2))
+        has_stopped = self.low[-1] - heights.max() > CLIMBING * abs(later - earlier)
+        return bool(has_stopped) and self.outweighs(positions, heights)

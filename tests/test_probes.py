@@ -1,0 +1,69 @@
+"""Probes look for other modes where the search cannot."""
+
+import numpy as np
+import pytest
+
+from runner.store.run import Run
+from samplers import Model, Real
+from samplers.probe import Prober
+from scripts.measure.faults import same_run
+from scripts.measure.targets import TARGETS, modes_above_a_neck
+from tests.answers import assert_mean
+
+
+def many_dimensions(drop):
+    """The mode at x = -4 lies this far below that at 4."""
+
+    def log_density(x, y):
+        return -50 * (abs(x) - 4) ** 2 - drop * (x < 0) - 0.5 * np.sum(y**2)
+
+    return Model(
+        parameters={"x": Real(), "y": Real(205)},
+        log_density=log_density,
+        gradient=lambda x, y: (log_density(x, y), 100 * (4 * np.sign(x) - x), -y),
+        initial=lambda: {"x": 4.0},
+    )
+
+
+def notes_of(out):
+    return " ".join(Run(out).status().notes)
+
+
+@pytest.mark.parametrize(("drop", "side"), [(300.0, 4), (-300.0, -4)])
+def test_chains_end_in_the_mode_with_the_mass_wherever_they_begin(sample, drop, side):
+    tree = sample(many_dimensions(drop), out="run")
+    assert tree.attrs["status"] == "converged"
+    assert_mean(tree.posterior.x, side)
+    assert ("found little mass" if drop > 0 else "settled apart") in notes_of("run")
+
+
+def test_one_chain_stops_and_says_where_the_other_mode_is(sample):
+    tree = sample(many_dimensions(0.0), chains=1)
+    assert tree.attrs["status"] == "not_converged" and "near (x=-" in tree.attrs["reasons"]
+
+
+def test_many_chains_give_a_whole_group_to_the_other_mode(sample):
+    x = sample(many_dimensions(0.0), chains=32, warmup=300, max_draws=20).posterior.x
+    sides = np.sign(x.mean("draw").values).reshape(4, 8)
+    assert set(sides[0]) == {-1, 1} and np.all(sides == sides[0])
+
+
+@pytest.mark.parametrize(("size", "seed"), [(4, 0), (8, 1), (8, 2), (12, 3)])
+def test_chains_that_climb_out_of_necks_keep_to_both_modes(sample, size, seed):
+    x = sample(modes_above_a_neck(size).model, seed=seed, max_draws=200).posterior.x
+    assert 0.1 < (x > 0).mean() < 0.9
+
+
+@pytest.mark.parametrize("name", ["modes beside jumps", "modes in 211 dimensions"])
+def test_no_probe_depends_on_those_that_its_worker_ran_before(sample, monkeypatch, name):
+    model, options = TARGETS[name].model, {"warmup": 200, "max_draws": 50}
+    in_turn, advance = sample(model, out="run", **options), Prober.advance
+
+    def afresh(prober, count):
+        successor = Prober(prober.density.program, prober.phase, prober.seed, prober.number)
+        successor.begin(prober.snapshot())
+        prober.rows += 1
+        return advance(successor, 1)
+
+    monkeypatch.setattr(Prober, "advance", afresh)
+    assert "probes" in notes_of("run") and same_run(sample(model, **options), in_turn)
