@@ -13,6 +13,8 @@ from samplers.tuning.mixture import Mixture, lightest_tails, normalised, squares
 from samplers.tuning.warp import Warp, fit_warp
 
 MOST_COMPONENTS = 48
+TILT = 0.7  # the power of its weight by which a draw counts; 1 would minimise chi-squared
+HEAVIEST = 3.0  # in log, over the median: no few draws may take the fit over
 MOST_WORK = 6e7  # draws x components x dimension², for one pass of EM
 
 
@@ -89,7 +91,7 @@ def _pruned(mixture: Mixture, ess: float) -> Mixture:
     )
 
 
-def warped_density(mixture: Mixture, warp: Warp, draws: Matrix) -> Vector:
+def _warped_density(mixture: Mixture, warp: Warp, draws: Matrix) -> Vector:
     return np.asarray(mixture.log_density(warp.apply(draws)) + warp.log_slopes(draws).sum(axis=1))
 
 
@@ -127,6 +129,12 @@ def _recipes(present: Mixture, train: Matrix, ess: float) -> list[Recipe]:
     return recipes
 
 
+def _stride(mixture: Mixture, draws: Array, ess: float) -> int:
+    dimension, components = mixture.dimension, len(mixture.weights)
+    affordable = max(MOST_WORK / (2 * components * dimension**2), 20 * dimension)
+    return max(int(draws[..., 0].size / min(max(3 * ess, 500), affordable, 12000)), 1)
+
+
 def refit(
     present: Mixture,
     warp: Warp,
@@ -140,17 +148,15 @@ def refit(
 
     With the posterior's own `log_densities` at the draws, fits are judged against those.
     """
-    dimension, components = present.dimension, len(present.weights)
-    affordable = max(MOST_WORK / (2 * components * dimension**2), 20 * dimension)
-    stride = max(int(draws[..., 0].size / min(max(3 * ess, 500), affordable, 12000)), 1)
-    everything = draws[:, ::stride].reshape(-1, dimension)
+    stride = _stride(present, draws, ess)
+    everything = draws[:, ::stride].reshape(-1, present.dimension)
     ess = min(ess, len(everything))
     # Long stretches are held out, since neighbouring draws are alike.
     held_out = (np.arange(len(everything)) * 12 // len(everything)) % 3 == 1
     train, test = everything[~held_out], everything[held_out]
 
     def score(mixture: Mixture, under: Warp) -> float:
-        fitted = warped_density(mixture, under, test)
+        fitted = _warped_density(mixture, under, test)
         if log_densities is None:
             closeness = fitted.mean()
         else:  # near a good fit this is minus the same divergence, with far less noise
@@ -169,3 +175,21 @@ def refit(
     if not best > score(present, warp):
         return present, warp
     return _pruned(_em(start, under.apply(everything), ess, trust, 4), ess), under
+
+
+def log_weights(mixture: Mixture, warp: Warp, draws: Array, log_densities: Array) -> Vector:
+    """The posterior's density over the proposal's, at each draw of each chain."""
+    flat = draws.reshape(-1, mixture.dimension)
+    return np.asarray(log_densities.ravel() - _warped_density(mixture, warp, flat))
+
+
+def widened(
+    mixture: Mixture, warp: Warp, draws: Array, ess: float, log_densities: Array
+) -> Mixture:
+    """Moved toward the draws that it explains worst, since those are where a chain sticks."""
+    stride = _stride(mixture, draws, ess)
+    logs = log_weights(mixture, warp, draws[:, ::stride], log_densities[:, ::stride])
+    totals = np.cumsum(np.exp(np.minimum(TILT * (logs - np.median(logs)), HEAVIEST)))
+    chosen = np.searchsorted(totals, (np.arange(logs.size) + 0.5) * totals[-1] / logs.size)
+    resampled = draws[:, ::stride].reshape(-1, mixture.dimension)[chosen]
+    return _em(mixture, warp.apply(resampled), min(ess, logs.size), 0.0, 4)

@@ -13,7 +13,7 @@ from samplers.kernels.stage import Step
 from samplers.steps import step_of
 from samplers.tuning.families.base import Family, Guess, walk_acceptance
 from samplers.tuning.mixture import Mixture, lightest_tails
-from samplers.tuning.refit import refit, warped_density
+from samplers.tuning.refit import log_weights, refit, widened
 from samplers.tuning.warp import Warp
 from samplers.tuning.window import Window
 
@@ -130,12 +130,11 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
         is_whole = self.dimension == window.positions.shape[2]
         known = window.log_densities if is_whole and acceptance > self.NEAR else None
         mixture, warp = refit(self.mixture, self.warp, draws, max(ess, 4), known, may_warp=may_warp)
-        heavy = math.inf
-        if is_whole and not self.modes:
-            stride = 1 + draws.shape[1] // 200
-            some = draws[:, ::stride].reshape(-1, self.dimension)
-            log_weights = window.log_densities[:, ::stride].ravel() - warped_density(
-                mixture, warp, some
-            )
-            heavy = float(np.median(log_weights)) + math.log(self.HEAVY)
-        return replace(self, mixture=mixture, warp=warp, heavy=heavy, acceptance=acceptance)
+        fit = replace(self, mixture=mixture, warp=warp, heavy=math.inf, acceptance=acceptance)
+        if not is_whole:
+            return fit
+        if not fit.is_plain and ess > 10 * self.dimension:
+            mixture = widened(mixture, warp, draws, ess, window.log_densities)
+        stride = 1 + draws.shape[1] // 200
+        weights = log_weights(mixture, warp, draws[:, ::stride], window.log_densities[:, ::stride])
+        return replace(fit, mixture=mixture, heavy=float(np.median(weights)) + math.log(self.HEAVY))
