@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
+from runner.convergence.pacing import next_check
+from runner.options import Options
 from runner.store.run import Run
 from samplers import BirthDeath, Integer, Interval, Metropolis, Model, Real, mixing
 from scripts.measure.calibrate import attempt
@@ -189,3 +193,12 @@ def test_tempering_gives_the_evidence(sample):
     sample(model, sampler="tempering", out="run", ess=2000)
     status, exact = Run("run").status(), stats.norm.logpdf(y, 0, np.sqrt(25.04)).sum()
     assert abs(status.log_evidence - exact) < 3 * status.log_evidence_error < 0.3
+
+
+@given(goal=st.integers(10**5, 10**9), is_limit=st.booleans())
+def test_the_checks_of_a_long_run_cost_little_more_than_its_last(goal, is_limit):
+    target, checks = Options(max_draws=goal if is_limit else 10**10), [20_000]
+    while checks[-1] < goal:
+        need = (10**11 if is_limit else goal) / checks[-1]
+        checks.append(next_check(checks[-1], need, checks[-1], target))
+    assert checks[-1] < 1.03 * goal and sum(checks) < 1.4 * checks[-1]

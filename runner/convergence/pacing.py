@@ -5,7 +5,7 @@ import math
 from runner.options import Options
 
 LEAST_GROWTH = 1.05
-MOST_GROWTH = 4.0
+GROWTH = 4.0  # from one check to the next, while the goal is far
 PRECISE_ESS = 10_000  # known to a few percent
 
 
@@ -16,8 +16,15 @@ def first_check(target: Options, fewest: int) -> int:
 
 def next_check(draws: int, need: float, ess: float, target: Options) -> int:
     """Aims short while the goal is far, since the estimate of what is needed is then rough."""
-    growth = 1.02 * need if need < 1.4 or ess > PRECISE_ESS else max(0.85 * need, 1.4)
-    return _allowed(draws * min(max(growth, LEAST_GROWTH), MOST_GROWTH), target)
+    is_precise = ess > PRECISE_ESS
+    growth = 1.02 * need if need < 1.4 or is_precise else max(0.85 * need, 1.4)
+    growth = max(min(growth, target.draw_limit / draws), LEAST_GROWTH)
+    if not is_precise:
+        return _allowed(draws * min(growth, GROWTH), target)
+    # Counted back from the end, so that no costly check falls just before the last.
+    while growth > 1.5 * GROWTH:
+        growth /= GROWTH
+    return _allowed(draws * growth, target)
 
 
 def _allowed(draws: float, target: Options) -> int:
