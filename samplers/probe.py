@@ -13,11 +13,10 @@ from samplers.errands import Errands
 from samplers.kernels.sweep import EVALUATIONS, LP
 from samplers.phase import Phase
 from samplers.program import Program
-from samplers.tuning.probing import Fate
+from samplers.tuning.probing import PROBES, Fate
 
 MOST_ROWS = 32  # that a stretch keeps
 STRETCHING = 0.3  # the next stretch, as a share of the steps so far
-GRACE = 0.25  # the share of a leg before which no probe is given up
 
 
 class Prober(Errands):
@@ -31,13 +30,11 @@ class Prober(Errands):
 
     def _outcome(self, turn: int) -> Vector:
         density, travelling = self.density, self.probing.travelling
-        if not travelling:
-            # No wider than a chain's: from farther out a hierarchical model is very slow to return.
-            density.at(self._start(width=1.0 if turn % 3 else 0.0))
-        elif turn < len(travelling):
-            density.at(travelling[turn].position)
-        else:
-            return np.zeros(density.program.layout.dimension + 2)
+        if turn >= (len(travelling) or PROBES):
+            return np.zeros(density.program.layout.dimension + 2)  # no fate
+        # No wider than a chain's start: from farther out a hierarchical model is slow to return.
+        width = 1.0 if turn % 3 else 0.0
+        density.at(travelling[turn].position if travelling else self._start(width))
         self.chain.adapt_from(self._adaptation)
         fate, position = self._follow(), density.target.current.position.copy()
         return np.concatenate([[fate, density.at(position)], position])
@@ -45,20 +42,16 @@ class Prober(Errands):
     def _follow(self) -> Fate:
         probing, region = self.probing, self.probing.region
         steady = self.density.program.layout.steady_coordinates
-        steps, evaluations, fate = 0, 0, None
-        while fate is None:
+        steps, evaluations, is_home = 0, 0, False
+        while not is_home and steps < probing.steps and evaluations < probing.evaluations:
             stretch = 2 + int(STRETCHING * steps)
             self.chain.sweeps.thin = thin = -(-stretch // MOST_ROWS)
             rows = self.chain.advance(stretch // thin)
             positions, heights = rows["positions"][:, steady], rows["statistics"][:, LP]
             steps += thin * len(heights)
             evaluations += int(rows["statistics"][:, EVALUATIONS].sum())
-            used = max(steps / probing.steps, evaluations / probing.evaluations)
-            if region.holds_any(positions, heights):
-                fate = Fate.RETURNED
-            elif used >= 1:
-                fate = Fate.LOST if region.outweighs(positions, heights) else Fate.OUTSIDE
-            elif used > GRACE and region.has_stranded(positions, heights):
-                fate = Fate.LOST
+            is_home = region.holds_any(positions, heights)
         self.density.target.evaluations = evaluations  # each row took the count over
-        return fate
+        if is_home:
+            return Fate.RETURNED
+        return Fate.LOST if region.outweighs(positions, heights) else Fate.OUTSIDE

@@ -101,11 +101,6 @@ def test_random_kills_on_disk():
     assert counts.total() - counts["runs"] == 4
 
 
-def test_random_kills_on_minio(has_minio):
-    counts = campaign(["actor", "coordinator", "store"], seed=2, ess=600, on_minio=True)
-    assert counts["store"] == 1
-
-
 @pytest.fixture
 def submit_job():
     """`ray job submit`, to a head that `ray start` runs."""

@@ -52,9 +52,8 @@ def test_any_saved_form_gives_the_same_numbers(values, style, ending, above, hea
     ]
     text = mark + ending.join(lines)
     assert read(text, "run_time").tolist() == values
-    assert (
-        read(text, "n").tolist() == list(range(len(values))) and read(text, "n").dtype.kind == "i"
-    )
+    assert read(text, "n").tolist() == list(range(len(values)))
+    assert read(text, "n").dtype.kind == "i"
 
 
 def test_every_format_gives_the_same_arrays():
@@ -139,8 +138,7 @@ def test_options_from_a_file():
     )
     assert runner.load("here").posterior.sizes["draw"] == 20
     Path("run.toml").write_text("chanis = 3")
-    assert (
-        "'chanis'"
-        in (refused := mcmc("run", "example:mixture", "--config", "run.toml", code=2).err)
-        and "'chains'" in refused
+    assert "'chanis'" in (
+        refused := mcmc("run", "example:mixture", "--config", "run.toml", code=2).err
     )
+    assert "'chains'" in refused

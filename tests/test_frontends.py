@@ -65,10 +65,8 @@ def test_pymc_keeps_its_names_and_predicts(sample, nodes):
     }
     for name, value in truth.items():
         assert_mean(tree.posterior[name], value)
-    assert tree.posterior["flag"].dtype.kind == "i" and list(tree.posterior.side.values) == [
-        "left",
-        "right",
-    ]
+    assert tree.posterior["flag"].dtype.kind == "i"
+    assert list(tree.posterior.side.values) == ["left", "right"]
     np.testing.assert_array_equal(tree.observed_data.y, Y)
     assert tree.posterior.equals(sample(model, ess=1500).posterior)
 

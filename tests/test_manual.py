@@ -8,6 +8,7 @@ import pytest
 
 from runner.options import NAMES
 from scripts.measure import peers
+from scripts.measure.clock import module
 from scripts.measure.manual import PAGES, ROOT, run_page
 from tests.conftest import write_model
 
@@ -51,12 +52,34 @@ def test_the_command_for_a_cluster_converges(shell, nodes, minio):
     assert "Converged" in shell(shell_lines("docs/clusters.md")[0], RAY_ADDRESS=nodes.address)
 
 
-@pytest.mark.parametrize("script", ["benchmark", "calibrate", "faults"])
-def test_the_measuring_scripts_take_the_options_that_the_manual_gives(script):
-    command = [sys.executable, "-m", f"scripts.measure.{script}", "--help"]
-    usage = subprocess.check_output(command, text=True, cwd=ROOT)
-    lines = re.findall(f"scripts/{script}[^`\n]*", "".join(page.read_text() for page in PAGES))
-    assert lines and all(option in usage for option in re.findall(r"--[\w-]+", " ".join(lines)))
+def measured(script, number, *smaller, **words):
+    """What the manual's line for a script prints, on a small part of the work."""
+    manual = "".join(page.read_text() for page in PAGES)
+    line = re.findall(f"scripts/{script} [^`\n]+", manual)[number].split()
+    arguments = [*(words.get(word, word) for word in line[1:]), *smaller]
+    return module(f"scripts.measure.{script}", *arguments, cwd=ROOT)[1]
+
+
+def test_the_calibration_prints_its_table():
+    printed = measured("calibrate", 0, "--seeds", 2, "--only", "needle", "--processes", 1)
+    assert "| needle * | 2 | 0 |" in printed
+
+
+def test_the_campaign_of_faults_on_disk():
+    assert re.search("Identical.*actor 1", measured("faults", 0, "--kills", 1))
+
+
+def test_the_campaign_of_faults_on_minio(has_minio):
+    assert re.search("Identical.*store 2", measured("faults", 1, "--kills", 2))
+
+
+def test_the_benchmark_counts_beside_emcee_and_reuses_saved_counts(reference, tmp_path):
+    Path("cobaya-mcmc-kidiq-1.json").write_text('{"evaluations": null}')
+    smaller = "--parts", "numpy", "--only", "kidiq", "--seeds", 1
+    printed = measured(
+        "benchmark", 0, *smaller, POSTERIORDB=reference / "posteriordb", FOLDER=tmp_path
+    )
+    assert re.search(r"\| kidiq( \| \d+){3} \| - \|", printed) and "WRONG" not in printed
 
 
 def test_links_lead_somewhere_and_every_option_is_described():

@@ -78,9 +78,8 @@ def test_small_chains_against_their_eigenvalues_and_powers(seed, size, density):
     chain, eigenvalues = MarkovChain(matrix), np.linalg.eigvals(matrix)
     every = chain.stationary_distributions
     np.testing.assert_allclose(every @ matrix, every, atol=1e-12)
-    assert len(every) == np.isclose(eigenvalues, 1, atol=1e-9).sum() and np.allclose(
-        every.sum(axis=1), 1
-    )
+    assert len(every) == np.isclose(eigenvalues, 1, atol=1e-9).sum()
+    assert np.allclose(every.sum(axis=1), 1)
     unit = eigenvalues[np.isclose(np.abs(eigenvalues), 1, atol=1e-9)]
     assert chain.period == next(n for n in range(1, 500) if np.allclose(unit**n, 1))
     flows = every.sum(axis=0)[:, None] * matrix
@@ -106,10 +105,8 @@ def test_the_bound_holds_over_the_exact_mixing_time(monkeypatch):
     lazy = MarkovChain(0.9 * np.eye(60) + 0.1 * random_matrix(1, 60, 0.1))
     exact = lazy.mixing_time()
     monkeypatch.setattr(mixing_time, "MOST_EXACT", 10)
-    assert (
-        lazy.mixing_time().kind == "upper bound"
-        and exact.steps <= lazy.mixing_time().steps < 10 * exact.steps
-    )
+    assert lazy.mixing_time().kind == "upper bound"
+    assert exact.steps <= lazy.mixing_time().steps < 10 * exact.steps
 
 
 @pytest.mark.parametrize("shape", ["queue", "ring", "expander"])

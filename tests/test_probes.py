@@ -1,5 +1,7 @@
 """Probes look for other modes where the search cannot."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,19 @@ def test_chains_end_in_the_mode_with_the_mass_wherever_they_begin(sample, drop, 
     assert tree.attrs["status"] == "converged"
     assert_mean(tree.posterior.x, side)
     assert ("found little mass" if drop > 0 else "settled apart") in notes_of("run")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_low_mode_with_half_the_mass_is_known_by_its_width(sample, seed):
+    def log_density(x, y):
+        sd = 1.0 if x > 0 else 3.0
+        return -50 * (abs(x) - 4) ** 2 - 0.5 * np.sum((y / sd) ** 2) - y.size * np.log(sd)
+
+    def gradient(x, y):
+        return log_density(x, y), 100 * (4 * np.sign(x) - x), -y / (1 if x > 0 else 9)
+
+    model = dataclasses.replace(many_dimensions(0.0), log_density=log_density, gradient=gradient)
+    assert set(np.sign(sample(model, seed=seed, max_draws=20).posterior.x.values).flat) == {-1, 1}
 
 
 def test_one_chain_stops_and_says_where_the_other_mode_is(sample):

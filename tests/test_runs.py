@@ -224,9 +224,9 @@ def test_of_two_runs_on_one_place_one_is_refused(unbroken):
 
 
 def test_resume_takes_over_from_a_live_or_frozen_coordinator(unbroken):
-    first = Command("run", MODEL, *TARGET, "--out", "run", "--inline", env=paced(0.001))
+    first = Command("run", MODEL, *TARGET, "--out", "run", "--inline", env=paced(0.01))
     wait_for(lambda: Run("run").bucket.get("trace.zarr/zarr.json"))
-    second = Command("resume", "run", "--inline", env=paced(0.001))
+    second = Command("resume", "run", "--inline", env=paced(0.01))
     assert first.finish().returncode == 1 and "Another coordinator" in first.err
     second.send_signal(signal.SIGSTOP)
     mcmc("resume", "run", "--inline")

@@ -132,10 +132,8 @@ def test_any_steps_across_small_chunks_store_the_same_draws(sample, monkeypatch,
         stepped = sample(model, max_draws=limits[0], **options)
         for limit in limits[1:]:
             stepped = runner.resume(stepped.attrs["run"], model, max_draws=limit, inline=True)
-    assert (
-        stepped.posterior.equals(whole.posterior)
-        and stepped.attrs["reasons"] == whole.attrs["reasons"]
-    )
+    assert stepped.posterior.equals(whole.posterior)
+    assert stepped.attrs["reasons"] == whole.attrs["reasons"]
 
 
 def test_memory_and_files_stay_bounded_with_ten_thousand_parameters(sample):

@@ -39,10 +39,8 @@ def test_a_killed_study_resumes_and_a_failed_cell_stops_nothing(nodes):
     )
     for name in STEADY:
         np.testing.assert_array_equal(table[name], unbroken[name])
-    assert (
-        list(table.status.values) == ["converged"] * 12 + ["failed"] * 12
-        and table.error.max() < 0.15
-    )
+    assert list(table.status.values) == ["converged"] * 12 + ["failed"] * 12
+    assert table.error.max() < 0.15
     assert set(pandas.read_csv("out/table.csv").model) == {"example:mixture", "'=missing.py"}
     assert "12 converged, 12 failed" in Path(runner.write_report("out")).read_text()
 
@@ -53,10 +51,8 @@ def test_the_bundled_studies():
         .to_dataframe()
         .groupby("values.width")
     )
-    assert (
-        widths.acceptance.mean().is_monotonic_decreasing
-        and 1 <= widths.ess_per_evaluation.mean().idxmax() <= 4
-    )
+    assert widths.acceptance.mean().is_monotonic_decreasing
+    assert 1 <= widths.ess_per_evaluation.mean().idxmax() <= 4
     table = runner.run_study("example:long_or_many", inline=True)
     assert (table.chains * (table.warmup + table.draws) == 20_480).all()
 

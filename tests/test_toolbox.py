@@ -30,9 +30,8 @@ def test_annealing_finds_the_highest_of_many_peaks(cooling):
         log_density=lambda x: np.sum(3 * np.cos(2 * np.pi * (x - 3)) - (x - 3) ** 2),
     )
     found = runner.optimize(model, inline=True, seed=1, cooling=cooling)
-    assert found.point["x"] == pytest.approx(
-        [3] * 4, abs=1e-5
-    ) and found.log_density == pytest.approx(12)
+    assert found.point["x"] == pytest.approx([3] * 4, abs=1e-5)
+    assert found.log_density == pytest.approx(12)
 
 
 @pytest.mark.parametrize(
@@ -127,10 +126,8 @@ def test_monte_carlo_em_reaches_the_marginal_maximum():
         ],
     )
     found = runner.monte_carlo_em(model, PUMPS, estimate=["shape", "beta"], seed=1)
-    assert (
-        list(found.point.values()) == pytest.approx([0.822269, 1.258954], rel=0.01)
-        and found.ess > 400
-    )
+    assert list(found.point.values()) == pytest.approx([0.822269, 1.258954], rel=0.01)
+    assert found.ess > 400
 
 
 def test_integration_meets_its_error():

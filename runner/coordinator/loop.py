@@ -23,7 +23,7 @@ from samplers.tuning.warmup import Planner
 
 Observer = Callable[[Status], None]
 GRACE = 3.0  # seconds for halted chains to commit what they have
-STAGES = {"warmup": "warm-up", "sampling": "sampling"}
+STAGES = {"warmup": "warm-up", "probe": "probes", "sampling": "sampling"}
 
 
 class Coordinator:

@@ -12,6 +12,17 @@ CLIMBING = 20.0  # half windows that a chain would need to close the gap, at its
 MARGIN = 0.5  # of the range of the draws, on either side
 
 
+def _spread(positions: Matrix) -> Vector:
+    """Standard deviations, less their bias: its logarithm is about one over the effective draws.
+
+    Over hundreds of coordinates that would hide the volume of a wide mode.
+    """
+    variances = positions.var(axis=0)
+    roughness = np.mean(np.diff(positions, axis=0) ** 2, axis=0) / variances  # 2 if independent
+    effective = len(positions) * np.fmin(roughness / np.abs(4 - roughness), 1)
+    return np.asarray(np.sqrt(variances) * np.exp(1 / np.maximum(effective, 1)))
+
+
 class Region(msgspec.Struct, frozen=True):
     low: np.ndarray  # of each coordinate, and last of the log-density
     high: np.ndarray
@@ -22,7 +33,7 @@ class Region(msgspec.Struct, frozen=True):
     def of(cls, positions: Matrix, heights: Vector) -> Self:
         columns = np.column_stack([positions, heights])
         low, high = columns.min(axis=0), columns.max(axis=0)
-        return cls(low, high, positions.std(axis=0), float(heights.mean()))
+        return cls(low, high, _spread(positions), float(heights.mean()))
 
     def distances(self, positions: Matrix, heights: Vector) -> Vector:
         """How far each draw lies outside, in the worst column, as a share of its range."""
@@ -37,7 +48,7 @@ class Region(msgspec.Struct, frozen=True):
 
     def outweighs(self, positions: Matrix, heights: Vector) -> bool:
         """Whether these draws all lie lower, where the mass is negligible beside ours."""
-        spread = positions.std(axis=0)
+        spread = _spread(positions)
         moving = (spread > 0) & (self.spread > 0)
         # Height alone would condemn a low, wide mode, so the volume counts too.
         log_ratio = (

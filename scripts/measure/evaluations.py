@@ -68,15 +68,8 @@ def compare(language, folder, seeds, saved, only=()):
             [name, *cells, f"{ratios[-1]:.1f}", f"{mean_error:.3f}, {sd_error:.1%}{verdict}"]
         )
     peer_names = [" ".join(peer) for peer in PEERS[language]]
-    lines.append(
-        [
-            "geometric mean",
-            "",
-            *[""] * len(peer_names),
-            f"{np.exp(np.mean(np.log(ratios))):.1f}",
-            "",
-        ]
-    )
+    overall = f"{np.exp(np.mean(np.log(ratios))):.1f}"
+    lines.append(["geometric mean", "", *[""] * len(peer_names), overall, ""])
     print_table([f"{language} model", "ours", *peer_names, "ratio", "our worst mean, sd"], lines)
 
 

@@ -19,6 +19,7 @@ from samplers.density import Density
 from samplers.preflight import find_starts
 from samplers.tuning.climb import Climber
 from samplers.tuning.laplace import measured
+from samplers.variable import split_row
 from scripts.measure.posteriordb import scalars
 
 ENOUGH_ESS = 1000  # a peer's rate is taken at this ESS, and scaled
@@ -66,11 +67,8 @@ class Unconstrained:
         kept = positions[:, int(BURN_IN * positions.shape[1]) :]
         kept = kept[:, :: 1 + kept[..., 0].size // 40_000]
         values = np.array([self.density.values_of(x) for x in kept.reshape(-1, self.size)])
-        rows, draws, at = self.density.stored_row_values(values), {}, 0
-        for variable in self.program.variables:
-            part = rows[:, at : at + variable.size]
-            draws[variable.name] = part.reshape(*kept.shape[:2], *variable.shape)
-            at += variable.size
+        rows = self.density.stored_row_values(values).reshape(*kept.shape[:2], -1)
+        draws = split_row(self.program.variables, rows)
         return Result(draws, int(BURN_IN * evaluations), int((1 - BURN_IN) * evaluations))
 
 

@@ -65,6 +65,4 @@ def errors(found, truth):
     (mean, sd), (true_mean, true_sd) = (
         np.array([m[key] for key in truth]).T for m in (found, truth)
     )
-    return float(np.max(np.abs(mean - true_mean) / true_sd)), float(
-        np.max(np.abs(sd / true_sd - 1))
-    )
+    return np.max(np.abs(mean - true_mean) / true_sd), np.max(np.abs(sd / true_sd - 1))
