@@ -41,16 +41,20 @@ class Prober(Errands):
 
     def _follow(self) -> Fate:
         probing, region = self.probing, self.probing.region
-        steady = self.density.program.layout.steady_coordinates
-        steps, evaluations, is_home = 0, 0, False
-        while not is_home and steps < probing.steps and evaluations < probing.evaluations:
+        layout = self.density.program.layout
+        steady = layout.steady_coordinates
+        # Components are not compared, so it may be in the region and yet on its way far higher.
+        least = 0.5 if layout.counts else 0.0
+        steps, evaluations, used, is_home = 0, 0, 0.0, False
+        while used < (least if is_home else 1):
             stretch = 2 + int(STRETCHING * steps)
             self.chain.sweeps.thin = thin = -(-stretch // MOST_ROWS)
             rows = self.chain.advance(stretch // thin)
             positions, heights = rows["positions"][:, steady], rows["statistics"][:, LP]
             steps += thin * len(heights)
             evaluations += int(rows["statistics"][:, EVALUATIONS].sum())
-            is_home = region.holds_any(positions, heights)
+            used = max(steps / probing.steps, evaluations / probing.evaluations)
+            is_home = region.is_reached_by(positions, heights)
         self.density.target.evaluations = evaluations  # each row took the count over
         if is_home:
             return Fate.RETURNED

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from runner.store.run import Run
-from samplers import Model, Real
+from samplers import Gibbs, Integer, Model, Real
 from samplers.probe import Prober
 from scripts.measure.faults import same_run
 from scripts.measure.targets import TARGETS, modes_above_a_neck
@@ -50,6 +50,16 @@ def test_a_low_mode_with_half_the_mass_is_known_by_its_width(sample, seed):
 
     model = dataclasses.replace(many_dimensions(0.0), log_density=log_density, gradient=gradient)
     assert set(np.sign(sample(model, seed=seed, max_draws=20).posterior.x.values).flat) == {-1, 1}
+
+
+def test_rare_values_among_many_integers_keep_no_probe_out(sample):
+    model = Model(
+        parameters={"on": Integer(0, 1, shape=3000)},
+        log_density=lambda on: np.log(0.003 / 0.997) * np.sum(on),
+        moves=[Gibbs("on", lambda rng: 1.0 * (rng.random(3000) < 0.003))],
+    )
+    sample(model, out="run", warmup=30, max_draws=8)
+    assert "16 joined the chains" in notes_of("run")
 
 
 def test_one_chain_stops_and_says_where_the_other_mode_is(sample):

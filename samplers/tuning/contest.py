@@ -19,6 +19,7 @@ from samplers.tuning.window import Window
 MOST_FITTED_WITH_GRADIENT = 60  # dimensions; beyond this only a near-normal posterior suits it
 MOST_SLICED = 30  # dimensions in which slices stand in for a gradient down a neck
 RETRIAL = 6  # a loser is tried again when warm-up has grown this many times
+HMC_RETRIAL = 2  # it gains from each better metric
 HMC_FAVOUR = 1.5  # a window is a noisy judge, and on one metric HMC mostly beats NUTS
 ACCEPTANCES = (0.8, 0.9, 0.97, 0.995)  # wanted of a gradient step, as divergences persist
 DIVERGENT_SHARE = 0.001  # of the draws, above which no run has converged
@@ -92,16 +93,17 @@ def entrants(
 
 
 def leader(field: list[Tuning]) -> Tuning:
-    return max(
-        field, key=lambda t: t.efficiency * (HMC_FAVOUR if isinstance(t, FixedLength) else 1)
-    )
+    def standing(tuning: Tuning) -> float:
+        return tuning.efficiency * (HMC_FAVOUR if isinstance(tuning, FixedLength) else 1)
+
+    return max(field, key=standing)
 
 
 def challenger(field: list[Tuning], active: Tuning, window: Window, spent: int) -> Tuning | None:
     """A family that might beat the leader and is due a window, fitted to the latest draws."""
     best = leader(field)
     for tuning in field:
-        wait = RETRIAL / 3 if isinstance(tuning, FixedLength) else RETRIAL
+        wait = HMC_RETRIAL if isinstance(tuning, FixedLength) else RETRIAL
         due = tuning.tried_at < 0 or spent > wait * tuning.tried_at
         if tuning.name in (active.name, best.name) or not due:
             continue

@@ -35,26 +35,27 @@ class Region(msgspec.Struct, frozen=True):
         low, high = columns.min(axis=0), columns.max(axis=0)
         return cls(low, high, _spread(positions), float(heights.mean()))
 
-    def distances(self, positions: Matrix, heights: Vector) -> Vector:
-        """How far each draw lies outside, in the worst column, as a share of its range."""
+    def _beyond(self, positions: Matrix, heights: Vector) -> Matrix:
+        """How far each value lies outside, as a share of its column's range."""
         columns = np.column_stack([positions, heights])
         ranges = self.high - self.low + 1e-9 * (1 + np.abs(self.high))
-        return np.asarray(
-            (np.maximum(self.low - columns, columns - self.high) / ranges).max(axis=1)
-        )
+        return np.asarray(np.maximum(self.low - columns, columns - self.high) / ranges)
 
-    def holds_any(self, positions: Matrix, heights: Vector) -> bool:
-        return bool(self.distances(positions, heights).min() < MARGIN)
+    def distances(self, positions: Matrix, heights: Vector) -> Vector:
+        return np.asarray(self._beyond(positions, heights).max(axis=1))
+
+    def is_reached_by(self, positions: Matrix, heights: Vector) -> bool:
+        """Column by column: among thousands, every draw has some value that is rare."""
+        return bool(np.all(self._beyond(positions, heights).min(axis=0) < MARGIN))
 
     def outweighs(self, positions: Matrix, heights: Vector) -> bool:
         """Whether these draws all lie lower, where the mass is negligible beside ours."""
         spread = _spread(positions)
         moving = (spread > 0) & (self.spread > 0)
         # Height alone would condemn a low, wide mode, so the volume counts too.
-        log_ratio = (
-            heights.mean() - self.height + np.log(spread[moving] / self.spread[moving]).sum()
-        )
-        return bool(heights.max() < self.low[-1] and log_ratio < -STRANDED - np.sqrt(moving.sum()))
+        log_volume = np.log(spread[moving] / self.spread[moving]).sum()
+        log_mass = heights.mean() - self.height + log_volume
+        return bool(heights.max() < self.low[-1] and log_mass < -STRANDED - np.sqrt(moving.sum()))
 
     def has_stranded(self, positions: Matrix, heights: Vector) -> bool:
         """A chain that is still climbing may be on its way to another mode, and is not."""

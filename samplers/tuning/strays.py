@@ -1,9 +1,12 @@
 """Chains that more steps will not help: stranded in a negligible mode, or drifting without end."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from samplers.arrays import Array
+from samplers.kernels.sweep import LP
 from samplers.layout import Layout
+from samplers.phase import Phase, Rows
 from samplers.tuning.region import Region
 
 RIDGE = 1e-7  # a ratio of standard deviations at which rounding takes over
@@ -34,3 +37,20 @@ def drifting(layout: Layout, positions: Array, coordinates: Array) -> list[str]:
             _, widths, axes = np.linalg.svd(offsets, full_matrices=False)
             gone = np.any(np.abs(axes[widths < RIDGE * widths[0]]) > 1e-3, axis=0)
     return [layout.coordinate_label(coordinate) for coordinate in coordinates[gone]]
+
+
+def restarted(phase: Phase, rows: Rows, lost: list[int], best: int) -> Phase:
+    starts, densities = phase.starts.copy(), phase.start_densities.copy()
+    for turn, chain in enumerate(lost):
+        row = phase.rows // 2 + turn * (phase.rows // 2) // len(lost)
+        starts[chain], densities[chain] = (
+            rows["positions"][best, row],
+            rows["statistics"][best, row, LP],
+        )
+    notes = [
+        f"Chain {chain} was stranded where the mass is negligible (log-density "
+        f"{phase.start_densities[chain]:.1f} against {phase.start_densities[best]:.1f}), and "
+        f"restarts from a draw of chain {best}."
+        for chain in lost
+    ]
+    return replace(phase, starts=starts, start_densities=densities, notes=notes)

@@ -71,18 +71,15 @@ class Planner:
                     "remove one."
                 )
                 return replace(following, kind="stopped", notes=[reason])
-        if (
-            phase.modes
-            and not phase.tempering
-            and self._is_below(phase, window.log_densities.max())
-        ):
+        highest = window.log_densities.max()
+        if phase.modes and not phase.tempering and self._is_below(phase, highest):
             return self._sized(self.outset.without_modes(following))
         lost, best = strays.stranded(window.positions, window.log_densities)
         if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
             kept = [chain for chain in range(phase.chains) if chain not in lost]
             rest = {name: array[kept] for name, array in rows.items()}
             window = self._window(phase, rest, [ends[chain] for chain in kept])
-            following = _restarted(following, rows, lost, best)
+            following = strays.restarted(following, rows, lost, best)
         return self._retuned(following, window, may_end=not following.notes)
 
     def again(self, sampling: Phase, evaluations: int, cause: str) -> Phase:
@@ -241,20 +238,3 @@ class Planner:
         )
         phase = replace(phase, tunings=[tuning.for_sampling() for tuning in phase.tunings])
         return replace(phase, kind="sampling", rows=fewest, thin=thin, floor=floor, notes=notes)
-
-
-def _restarted(phase: Phase, rows: Rows, lost: list[int], best: int) -> Phase:
-    starts, densities = phase.starts.copy(), phase.start_densities.copy()
-    for turn, chain in enumerate(lost):
-        row = phase.rows // 2 + turn * (phase.rows // 2) // len(lost)
-        starts[chain], densities[chain] = (
-            rows["positions"][best, row],
-            rows["statistics"][best, row, LP],
-        )
-    notes = [
-        f"Chain {chain} was stranded where the mass is negligible (log-density "
-        f"{phase.start_densities[chain]:.1f} against {phase.start_densities[best]:.1f}), and "
-        f"restarts from a draw of chain {best}."
-        for chain in lost
-    ]
-    return replace(phase, starts=starts, start_densities=densities, notes=notes)
