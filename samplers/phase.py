@@ -56,6 +56,7 @@ class Progress(msgspec.Struct, frozen=True):
     has_neck: bool = False
     has_gaps: bool = False  # the search was not made, or could not account for its climbs
     has_probed: bool = False
+    finds: int = 0  # rounds of probes in which one settled apart
     climbs: int = 0  # of the search
     abandoned: int = 0  # climbs that reached no top
     steps: int = 0  # of a chain

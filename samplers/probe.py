@@ -33,7 +33,7 @@ class Prober(Errands):
         if turn >= (len(travelling) or PROBES):
             return np.zeros(density.program.layout.dimension + 2)  # no fate
         # No wider than a chain's start: from farther out a hierarchical model is slow to return.
-        width = 1.0 if turn % 3 else 0.0
+        width = 1.0 if turn % 5 else 0.0
         density.at(travelling[turn].position if travelling else self._start(width))
         self.chain.adapt_from(self._adaptation)
         fate, position = self._follow(), density.target.current.position.copy()

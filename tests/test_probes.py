@@ -59,7 +59,7 @@ def test_rare_values_among_many_integers_keep_no_probe_out(sample):
         moves=[Gibbs("on", lambda rng: 1.0 * (rng.random(3000) < 0.003))],
     )
     sample(model, out="run", warmup=30, max_draws=8)
-    assert "16 joined the chains" in notes_of("run")
+    assert "20 joined the chains" in notes_of("run")
 
 
 def test_one_chain_stops_and_says_where_the_other_mode_is(sample):

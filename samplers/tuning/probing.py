@@ -15,9 +15,10 @@ from samplers.tuning.region import Region
 from samplers.tuning.settling import is_plain
 from samplers.tuning.window import Window
 
-PROBES = 16
+PROBES = 20
 LEG = 0.5  # of a chain's warm-up
 IDLE_LEGS = 5  # after which a probe has settled apart
+MOST_FINDS = 3
 CLOSER = 0.85  # of its distance
 DESCENT_DEPTH = 4  # short trajectories shed the energy of a far start soonest
 
@@ -78,8 +79,16 @@ def after_leg(program: Program, phase: Phase, rows: Rows, groups: int) -> Phase:
     if probing.travelling:
         return replace(phase, probing=probing, rows=-(-len(probing.travelling) // phase.chains))
     phase = replace(phase, probing=None, notes=[_tally(probing)])
+    if probing.apart and groups == 1:
+        place = describe_place(program, probing.apart[0].position)
+        reason = f"A probe settled apart from the chain, near {place}. Run several chains."
+        return replace(phase, kind="stopped", notes=[reason])
     if probing.apart:
-        return _with_chains_at(program, phase, probing.apart, groups)
+        phase = _with_chains_at(program, phase, probing.apart, groups)
+        # Tuning may draw the chains back into one mode, so probes follow it again.
+        if (finds := phase.progress.finds + 1) < MOST_FINDS:
+            progress = replace(phase.progress, finds=finds, has_probed=False)
+            return replace(phase, kind="warmup", floor=np.inf, progress=progress)
     notes = phase.notes + probing.sampling_notes
     return replace(phase, kind="sampling", rows=probing.sampling_rows, notes=notes)
 
@@ -122,12 +131,8 @@ def _with_chains_at(program: Program, phase: Phase, apart: list[Probe], groups: 
     highest = max(apart, key=lambda probe: probe.height)
     farthest = max(apart, key=lambda probe: probe.nearest)
     place = describe_place(program, highest.position)
-    if groups == 1:
-        reason = f"A probe settled apart from the chain, near {place}. Run several chains."
-        return replace(phase, kind="stopped", notes=[reason])
     starts, densities = phase.starts.copy(), phase.start_densities.copy()
     for group, probe in enumerate([highest, farthest][: min(len(apart), groups // 2)]):
         starts[group::groups], densities[group::groups] = probe.position, probe.height
     notes = [*phase.notes, f"Chain 0 goes on from one that settled apart, near {place}."]
-    phase = replace(phase, starts=starts, start_densities=densities)
-    return replace(phase, kind="warmup", floor=np.inf, notes=notes)
+    return replace(phase, starts=starts, start_densities=densities, notes=notes)

@@ -9,7 +9,8 @@ from samplers.arrays import Matrix, Vector
 
 STRANDED = 12.0  # in log mass: a share of six in a million
 CLIMBING = 20.0  # half windows that a chain would need to close the gap, at its present pace
-MARGIN = 0.5  # of the range of the draws, on either side
+CORE = (0.1, 0.9)  # quantiles, so that a brief visit to another mode does not count as covering it
+MARGIN = 1.5  # of the range between them, on either side: 5 sd of a normal
 
 
 def _spread(positions: Matrix) -> Vector:
@@ -24,19 +25,19 @@ def _spread(positions: Matrix) -> Vector:
 
 
 class Region(msgspec.Struct, frozen=True):
-    low: np.ndarray  # of each coordinate, and last of the log-density
+    low: np.ndarray  # of the core of each coordinate, and last of the log-density
     high: np.ndarray
     spread: np.ndarray  # of each coordinate
     height: float  # the mean log-density
+    floor: float  # the lowest
 
     @classmethod
     def of(cls, positions: Matrix, heights: Vector) -> Self:
-        columns = np.column_stack([positions, heights])
-        low, high = columns.min(axis=0), columns.max(axis=0)
-        return cls(low, high, _spread(positions), float(heights.mean()))
+        low, high = np.quantile(np.column_stack([positions, heights]), CORE, axis=0)
+        return cls(low, high, _spread(positions), float(heights.mean()), float(heights.min()))
 
     def _beyond(self, positions: Matrix, heights: Vector) -> Matrix:
-        """How far each value lies outside, as a share of its column's range."""
+        """How far each value lies outside, as a share of its column's core."""
         columns = np.column_stack([positions, heights])
         ranges = self.high - self.low + 1e-9 * (1 + np.abs(self.high))
         return np.asarray(np.maximum(self.low - columns, columns - self.high) / ranges)
@@ -55,10 +56,10 @@ class Region(msgspec.Struct, frozen=True):
         # Height alone would condemn a low, wide mode, so the volume counts too.
         log_volume = np.log(spread[moving] / self.spread[moving]).sum()
         log_mass = heights.mean() - self.height + log_volume
-        return bool(heights.max() < self.low[-1] and log_mass < -STRANDED - np.sqrt(moving.sum()))
+        return bool(heights.max() < self.floor and log_mass < -STRANDED - np.sqrt(moving.sum()))
 
     def has_stranded(self, positions: Matrix, heights: Vector) -> bool:
         """A chain that is still climbing may be on its way to another mode, and is not."""
         earlier, later = (half.mean() for half in np.array_split(heights, 2))
-        has_stopped = self.low[-1] - heights.max() > CLIMBING * abs(later - earlier)
+        has_stopped = self.floor - heights.max() > CLIMBING * abs(later - earlier)
         return bool(has_stopped) and self.outweighs(positions, heights)
