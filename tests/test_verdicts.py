@@ -196,9 +196,9 @@ def test_tempering_gives_the_evidence(sample):
 
 
 @given(goal=st.integers(10**5, 10**9), is_limit=st.booleans())
-def test_the_checks_of_a_long_run_cost_little_more_than_its_last(goal, is_limit):
+def test_the_checks_planned_for_a_long_run_cost_a_third_more_than_the_last(goal, is_limit):
     target, checks = Options(max_draws=goal if is_limit else 10**10), [20_000]
     while checks[-1] < goal:
         need = (10**11 if is_limit else goal) / checks[-1]
         checks.append(next_check(checks[-1], need, checks[-1], target))
-    assert checks[-1] < 1.03 * goal and sum(checks) < 1.4 * checks[-1]
+    assert checks[-1] < 1.03 * goal and sum(checks[1:]) < 1.34 * checks[-1]
