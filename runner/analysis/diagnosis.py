@@ -1,6 +1,7 @@
 """The stopping rule's verdict on draws that another tool made."""
 
 import os
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -53,16 +54,23 @@ def _diagnosis(each: list[Draws], paths: list[Path], target: Options) -> Diagnos
     )
     if verdict.constants:
         notes.append(f"Constant in every chain, so not judged: {listed(verdict.constants)}.")
+    notes += dict.fromkeys(note for draws in each for note in draws.notes)
     status = "converged" if verdict.converged else "not_converged"
     numbers = verdict.rhat, verdict.ess_bulk, verdict.ess_tail
     return Diagnosis(status, sample.chains, sample.draws, *numbers, verdict.reasons, notes)
 
 
+def _by_name(draws: Draws) -> dict[str, Any]:
+    """Files may differ in the case of a name, unless it is all that tells two names apart."""
+    names = [variable.name for variable in draws.variables]
+    alike = Counter(name.casefold() for name in names)
+    keys = [name if alike[name.casefold()] > 1 else name.casefold() for name in names]
+    return dict(zip(keys, draws.posterior, strict=True))
+
+
 def _joined(each: list[Draws], paths: list[Path], warmup: int | None) -> tuple[Sample, list[str]]:
     first, notes = each[0], []
-    named = [
-        {v.name.casefold(): a for v, a in zip(d.variables, d.posterior, strict=True)} for d in each
-    ]
+    named = [_by_name(draws) for draws in each]
     for path, own in zip(paths, named, strict=True):
         if {n: a.shape[2:] for n, a in own.items()} != {
             n: a.shape[2:] for n, a in named[0].items()

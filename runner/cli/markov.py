@@ -17,7 +17,7 @@ MOST_STATES = 40  # printed; --json gives all
 @app.command()
 def markov(
     matrix: Annotated[
-        Path, Argument(metavar="MATRIX", help="A table, from,to,p rows, .npz or .mtx.")
+        Path, Argument(metavar="MATRIX", help="A table, from,to,p rows, JSON, .npy, .npz or .mtx.")
     ],
     start: Annotated[str | None, Option(metavar="STATE", help="[the first]")] = None,
     steps: Annotated[

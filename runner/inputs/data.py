@@ -1,19 +1,18 @@
 """Data from a file or from Python, as a mapping from names to values."""
 
 import functools
-import json
 import os
-import zipfile
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from runner.files import read_text
-from runner.inputs.cells import is_number, read_cells
-from runner.inputs.table import Columns, columns_of
+from runner.inputs.cells import Cells, is_number
+from runner.inputs.json_values import JSON_SUFFIXES, named_values, read_json
+from runner.inputs.missing import missing_words, no_value
+from runner.inputs.table import Columns, table_of
+from runner.inputs.unpacking import Unpacked, unpacked
 from samplers.errors import InputError
 from samplers.scope import LABELS, Data, Unusable
 
@@ -48,56 +47,49 @@ def _as_array(name: str, value: Any) -> Any:
 def _read_file(path: Path) -> Mapping[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no data file {path}.")
-    readers = {".json": _json, ".zip": _zipped_json, ".npz": _npz, ".parquet": _parquet}
-    reader = readers.get(path.suffix.lower())
-    try:
-        return reader(path) if reader else columns_of(read_cells(path))
-    except InputError:
-        raise
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
+    with unpacked(path) as source:
+        if source.suffix in JSON_SUFFIXES:
+            return _saved(named_values(read_json(source), path), path)
+        reader = {".npy": _npy, ".npz": _npz, ".parquet": _parquet}.get(source.suffix)
+        return reader(source) if reader else table_of(Cells(source)).columns
 
 
-def _json(path: Path) -> Columns:
-    return _parsed(read_text(path), path)
+def _npy(source: Unpacked) -> Columns:
+    array = source.array()
+    named = {n: array[n] for n in array.dtype.names or ()} or {source.name.stem: array}
+    return _saved(
+        {n: np.char.decode(v, "utf-8") if v.dtype.kind == "S" else v for n, v in named.items()},
+        source.path,
+    )
 
 
-def _zipped_json(path: Path) -> Columns:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-        names = [name for name in names if name.lower().endswith(".json")]
-        if len(names) != 1:
-            raise InputError(f"{path} must hold one JSON file, and holds {len(names)}.")
-        return _parsed(archive.read(names[0]).decode("utf-8-sig"), path)
-
-
-def _parsed(text: str, path: Path) -> Columns:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(named := dict(pairs)) < len(pairs):
-            repeated = Counter(name for name, _ in pairs).most_common(1)[0][0]
-            raise InputError(f"{path} gives {repeated!r} twice.")
-        return named
-
-    content = json.loads(text, object_pairs_hook=without_repeats)
-    if isinstance(content, list) and all(isinstance(record, dict) for record in content):
-        names = dict.fromkeys(name for record in content for name in record)
-        content = {name: [record.get(name) for record in content] for name in names}
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold an object of named values, or a list of records.")
-    return _columns(content, str(path))
-
-
-def _npz(path: Path) -> dict[str, Any]:
-    with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as arrays:
+def _npz(source: Unpacked) -> dict[str, Any]:
+    with np.lib.npyio.NpzFile(source.file, allow_pickle=False) as arrays:
         return dict(arrays)
 
 
-def _parquet(path: Path) -> Columns:
+def _parquet(source: Unpacked) -> Columns:
     import pandas
 
-    frame = pandas.read_parquet(path)
+    frame = pandas.read_parquet(source.file)
     frame = frame.reset_index() if any(frame.index.names) else frame
-    return _columns({str(name): values.to_numpy() for name, values in frame.items()}, str(path))
+    named = {str(name): values.to_numpy() for name, values in frame.items()}
+    return _columns(named, str(source.path))
+
+
+def _saved(named: Mapping[str, Any], path: Path) -> Columns:
+    """Where, unlike in a DataFrame, a missing value is often saved as a word."""
+
+    def column(name: str) -> Any:
+        value = _checked(name, named[name], str(path))
+        if isinstance(value, np.ndarray) and value.dtype.kind == "U":
+            words = value.ravel().tolist()
+            if missing := missing_words(set(words)):
+                at = min(map(words.index, missing))
+                return Unusable(no_value(f"{name!r} in {path}", f"at item {at + 1}", words[at]))
+        return value
+
+    return Columns([(name, functools.partial(column, name)) for name in named])
 
 
 def _columns(named: Mapping[str, Any], where: str) -> Columns:

@@ -1,22 +1,30 @@
 """Other tools' draws: ArviZ NetCDF or Zarr, CSV files of chains, and emcee's HDF5."""
 
+import bisect
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from runner.files import read_text
-from runner.inputs.cells import read_cells
-from runner.inputs.table import columns_of, plain_name
+from runner.inputs.cells import Cells
+from runner.inputs.indexes import arrangement
+from runner.inputs.json_values import JSON_SUFFIXES
+from runner.inputs.not_chains import check_columns, check_comments, check_tree
+from runner.inputs.table import plain_name, table_of
+from runner.inputs.unpacking import unpacked
 from samplers.errors import InputError
-from samplers.layout import plain_labels
 from samplers.scope import Unusable
 from samplers.variable import Variable, variables_from
 
 HDF5 = b"\x89HDF"
-COUNTERS = {"chain", "draw", "iteration", "iter", "step", "walker"}
+STAN_TUNING = {
+    "accept_stat__",
+    "stepsize__",
+    "treedepth__",
+    "n_leapfrog__",
+    "energy__",
+    "int_time__",
+}
 STAN_STATISTICS = {"lp__": "lp", "divergent__": "diverging"}
 
 
@@ -30,6 +38,7 @@ class Draws:
     is_ensemble: bool = False
     has_warmup: bool = False
     is_ours: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
 def read_draws(path: Path, files: ExitStack) -> Draws:
@@ -59,6 +68,9 @@ def _tree(path: Path, engine: str, files: ExitStack) -> Draws:
         variable.name: variable for variable in variables_from(group.attrs.get("variables", "[]"))
     }
 
+    if not own:
+        check_tree(path, tree)
+
     def arrays(node: Any) -> dict[str, Any]:
         drawn = {str(n): a for n, a in node.data_vars.items() if {"chain", "draw"} <= set(a.dims)}
         return {
@@ -67,7 +79,7 @@ def _tree(path: Path, engine: str, files: ExitStack) -> Draws:
 
     def described(name: str, array: Any) -> Variable:
         coords = {
-            dim: plain_labels(array[dim].values) for dim in array.dims[2:] if dim in array.coords
+            dim: list(map(str, array[dim].values)) for dim in array.dims[2:] if dim in array.coords
         }
         return Variable(name, array.shape[2:], array.dims[2:], coords, array.dtype.kind != "f")
 
@@ -99,40 +111,43 @@ def _emcee(path: Path) -> Draws | None:
 
 
 def _table(path: Path) -> Draws:
-    cells = read_cells(path, comment="#")
-    if cells.delimiter:
-        # CmdStan may save its warm-up, and says where that ends.
-        lines = enumerate(read_text(path).split("\n"))
-        end = next(
-            (number for number, line in lines if line.startswith("# Adaptation terminated")), 0
-        )
-        first = next((number for number, row in enumerate(cells.rows) if any(row)), 0)
-        cells.rows[first + 1 : end] = [[]] * max(end - first - 1, 0)
-    table = columns_of(cells, allow_nan=True)
-
-    def numbers(name: str) -> Any:
-        if isinstance(table[name], Unusable) or table.is_text(name):
+    with unpacked(path) as source:
+        if source.suffix in (".npy", ".npz", ".parquet", *JSON_SUFFIXES):
             raise InputError(
-                getattr(table[name], "reason", f"The column {name!r} of {path} is text.")
+                f"Draws are not read from {source.suffix} files. Save {path} as ArviZ NetCDF, or "
+                "as CSV with a `chain` column."
             )
-        return table[name]
+        cells = Cells(source)
+        next(cells.filled_rows(), None)
+        check_comments(path, cells.comments.values())
+        table, row_numbers = table_of(cells, allow_nan=True)
+    # CmdStan may save its warm-up, and says where that ends.
+    ends = [n for n, line in cells.comments.items() if line.startswith("# Adaptation terminated")]
+    if len(ends) > 1:
+        raise InputError(f"{path} joins {len(ends)} of CmdStan's files. Give each by itself.")
+    warmup = bisect.bisect(row_numbers, max(ends, default=0))
+    if warmup == len(row_numbers):
+        raise InputError(f"{path} holds no draws after its warm-up.")
 
-    owners = next((table[name] for name in table if plain_name(name) in ("chain", "walker")), None)
-    if isinstance(owners, Unusable):
-        raise InputError(owners.reason)
-    names = [name for name in table if plain_name(name) not in COUNTERS and not name.endswith("__")]
-    if not names:
+    def values(name: str) -> Any:
+        if isinstance(table[name], Unusable):
+            raise InputError(table[name].reason)
+        return table[name][warmup:]
+
+    columns = {name: values(name) for name in table if name not in STAN_TUNING}
+    texts = [name for name in columns if table.is_text(name)]
+    rows, indexes, notes = arrangement(columns, texts)
+    notes += check_columns(path, columns, is_labelled=len(rows) > 1 or "lp__" in columns)
+    if not (names := [name for name in columns if name not in (*indexes, *STAN_STATISTICS)]):
         raise InputError(f"{path} has no columns of draws.")
-    owners = np.zeros(len(numbers(names[0]))) if owners is None else owners
-    chains = [np.flatnonzero(owners == owner) for owner in np.unique(owners)]
-    rows = np.array([chain[: min(map(len, chains))] for chain in chains])
+    if text := next((name for name in texts if name not in indexes), None):
+        raise InputError(f"The column {text!r} of {path} is text.")
+    if tuning := [name for name in table if name in STAN_TUNING]:
+        notes.append(f"Stan's own statistics, so not judged: {', '.join(tuning)}.")
     return Draws(
         [Variable(name) for name in names],
-        [numbers(name)[rows] for name in names],
-        {
-            ours: numbers(stans)[rows]
-            for stans, ours in STAN_STATISTICS.items()
-            if stans in list(table)
-        },
-        is_ensemble=any(plain_name(name) == "walker" for name in table),
+        [columns[name][rows] for name in names],
+        {ours: columns[stans][rows] for stans, ours in STAN_STATISTICS.items() if stans in columns},
+        is_ensemble="walker" in map(plain_name, indexes),
+        notes=notes,
     )

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runner.inputs.cells import Cells
+from runner.inputs.cells import FORTRAN_EXPONENT, Cells
 from samplers.arrays import Array
 
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or over a thousand?
-DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")
+DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eEdD][-+]?\d+)?")
 TRUTHS = {"true": 1, "false": 0}
 EVIDENCE = 20_000  # cells
+LARGEST_WHOLE = 2**53  # beyond it, a float skips whole numbers
 
 
 class Ambiguous(ValueError):
@@ -26,10 +27,10 @@ def _certain_marks(cells: Sequence[str]) -> set[str]:
 
 class Numerals:
     def __init__(self, table: Cells) -> None:
-        some = itertools.islice(itertools.chain.from_iterable(table.rows), EVIDENCE)
-        self._marks = _certain_marks(list(some))
-        if not self._marks and table.delimiter != ";":  # semicolons go with either mark
-            self._marks = {"."}
+        some = itertools.islice((cell for row in table.rows() for cell in row.cells), EVIDENCE)
+        self.marks = _certain_marks(list(some))
+        if not self.marks and table.delimiter != ";":  # semicolons go with either mark
+            self.marks = {"."}
 
     @staticmethod
     def decimals(cells: Sequence[str]) -> Array:
@@ -37,6 +38,8 @@ class Numerals:
         joined = "\n".join(cells).replace("\u2212", "-")
         if "_" in joined or joined.count("\n") != len(cells) - 1:
             raise ValueError
+        if "d" in joined or "D" in joined:
+            joined = re.sub(FORTRAN_EXPONENT, "e", joined)
         return np.array(joined.replace(",", ".").split("\n"), dtype=float)
 
     def parse(self, cells: Sequence[str]) -> Array:
@@ -45,12 +48,12 @@ class Numerals:
             return np.array([TRUTHS[cell.lower()] for cell in cells])
         numbers, joined = self.decimals(cells), "".join(cells)
         marks = {mark for mark in ".," if mark in joined}
-        if marks and marks != self._marks:
+        if marks and marks != self.marks:
             certain = _certain_marks(cells)
             doubtful = (cell for cell in cells if GROUPED.fullmatch(cell))
             if cell := next((c for c in doubtful if {c[-4]} != certain), None):
                 raise Ambiguous(cell)
-        if not marks and "e" not in joined.lower() and np.all(np.abs(numbers) < 2**53):
+        if not marks and not re.search("[eEdD]", joined) and np.all(abs(numbers) < LARGEST_WHOLE):
             return numbers.astype(np.int64)
         return numbers
 

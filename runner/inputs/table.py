@@ -1,21 +1,19 @@
 """A table's columns by name, as arrays. A column is only judged when a model asks for it."""
 
 import functools
-import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from runner.inputs.body import body_of
 from runner.inputs.cells import Cells, is_number
+from runner.inputs.header import header_of
+from runner.inputs.missing import is_missing_number, missing_words, no_value
 from runner.inputs.numerals import Ambiguous, Numerals, ambiguity
-from samplers.errors import InputError
 from samplers.scope import LABELS, Unusable
-
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
-TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
-TITLE_ROWS = 30
 
 
 def plain_name(name: str) -> str:
@@ -67,71 +65,46 @@ class Columns(Mapping[str, Any]):
         return any(isinstance(value, np.ndarray) and value.dtype.kind == "U" for value in values)
 
 
-def header_and_body(table: Cells) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The names, and the rows below them with their numbers, all of one width."""
-    filled = [(number, row) for number, row in enumerate(table.rows, 1) if any(row)]
-    if len(filled) < 2:
-        raise InputError(f"{table.path} has no rows of data under a row of column names.")
-    at = _header_row([row for _, row in filled[:TITLE_ROWS]])
-    (header_number, header), body = filled[at], filled[at + 1 :]
-    if all(is_number(cell) for cell in header if cell):
-        raise InputError(f"{table.path} has no header. Give each column a name in a first row.")
-    width = max(i for i, name in enumerate(header, 1) if name)
-    for number, row in body:
-        if any(row[len(header) :]):
-            raise InputError(
-                f"Row {number} of {table.path} has {len(row)} cells, and its header (row "
-                f"{header_number}) has {len(header)}. Is there a decimal comma or a stray mark?"
-            )
-        row += [""] * (width - len(row))
-    if width == 1 and body[-1][0] - body[0][0] >= len(body):
-        # With one column, a blank row cannot be told from an empty cell.
-        body = [(n, table.rows[n - 1] or [""]) for n in range(body[0][0], body[-1][0] + 1)]
-    for i, cell in enumerate(body[-1][1]):
-        if TOTAL.fullmatch(cell) and not any(row[i : i + 1] == [cell] for _, row in body[:-1]):
-            raise InputError(f"The last row of {table.path} is a {cell!r}, not data. Remove it.")
-    return header[:width], body
+class Table(NamedTuple):
+    columns: Columns
+    row_numbers: Sequence[int]
 
 
-def _header_row(rows: list[list[str]]) -> int:
-    """The row of names just above the numbers; titles above it are passed over."""
-    widest = max(sum(map(bool, row)) for row in rows)
-    for at, (row, below) in enumerate(itertools.pairwise(rows)):
-        names = [cell for cell in row if cell and cell.lower() not in MISSING]
-        if 2 * len(names) >= widest and any(map(is_number, below)):
-            if not any(map(is_number, row)):
-                return at
-            if all(map(is_number, names)):
-                break
-    return next(at for at, row in enumerate(rows) if 2 * sum(map(bool, row)) > widest)
+def table_of(cells: Cells, *, allow_nan: bool = False) -> Table:
+    header, numerals, path = header_of(cells), Numerals(cells), cells.path
+    rows, columns = body_of(cells, header, numerals)
 
-
-def columns_of(table: Cells, *, allow_nan: bool = False) -> Columns:
-    header, body = header_and_body(table)
-    numerals = Numerals(table)
-
-    def column(index: int) -> Any:
-        cells = [row[index] for _, row in body]
-        where = f"The column {header[index]!r} of {table.path}"
+    def column(name: str, values: Any) -> Any:
+        where = f"The column {name!r} of {path}"
         try:
-            numbers = numerals.parse(cells)
-            if allow_nan or not np.isnan(numbers).any():
-                return numbers
+            numbers = numerals.parse(values) if isinstance(values, list) else values
         except Ambiguous as error:
             return Unusable(f"{where} {ambiguity(error)}")
         except ValueError:
-            pass
-        has_numbers = any(map(is_number, cells))
-        for (number, _), cell in zip(body, cells, strict=True):
-            if not cell or (has_numbers and cell.lower() in MISSING):
-                return Unusable(
-                    f"{where} has no value in row {number}. Fill it in or remove the row."
-                )
-            if has_numbers and not _parses(numerals, cell):
-                return Unusable(f"{where} holds {cell!r} in row {number}, which is not a number.")
-        return np.array(cells)
+            return _words(where, values, rows, numerals)
+        if not allow_nan and (gaps := np.isnan(numbers)).any():
+            return Unusable(no_value(where, f"in row {rows[int(gaps.argmax())]}", ""))
+        return np.ascontiguousarray(numbers)
 
-    return Columns([(name, functools.partial(column, i)) for i, name in enumerate(header)])
+    named = zip(header.names, columns, strict=True)
+    return Table(Columns([(n, functools.partial(column, n, v)) for n, v in named]), rows)
+
+
+def _words(where: str, cells: list[str], rows: Sequence[int], numerals: Numerals) -> Any:
+    """A column of text, or the first reason why this is neither text nor numbers."""
+    labels = dict.fromkeys(cells)
+    has_numbers, missing = any(map(is_number, labels)), missing_words(labels)
+    for cell in labels:
+        if is_missing_number(cell) if has_numbers else cell in missing:
+            place = f"in row {rows[cells.index(cell)]}"
+            return Unusable(no_value(where, place, "" if has_numbers else cell))
+        if has_numbers and not _parses(numerals, cell):
+            place = f"in row {rows[cells.index(cell)]}"
+            return Unusable(f"{where} holds {cell!r} {place}, which is not a number.")
+    composed = {label: unicodedata.normalize("NFC", label) for label in labels}
+    if len(set(composed.values())) < len(labels):  # one accent, typed in two ways
+        cells = [composed[cell] for cell in cells]
+    return np.array(cells)
 
 
 def _parses(numerals: Numerals, cell: str) -> bool:
