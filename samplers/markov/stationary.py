@@ -1,16 +1,19 @@
 """The stationary distribution of an irreducible chain, by the method that suits it."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 from scipy.special import logsumexp
 
-from samplers.arrays import Matrix, Vector
+from samplers.arrays import Vector
 from samplers.errors import RunError
+from samplers.markov.aggregation import by_aggregation
+from samplers.markov.elimination import FEW, MOST_DENSE, by_elimination, without_diagonal
+from samplers.markov.linear_system import by_linear_system
 
-MOST_DENSE = 600
+WEAK = 1e-8  # a link that an iterative solver is unlikely to resolve; it only orders the methods
 WIDEST_CUT = 2500  # states
 ITERATIONS = 3000
 
@@ -25,9 +28,32 @@ def equilibrium(matrix: Any) -> Equilibrium:
     balanced = _by_detailed_balance(matrix)
     if balanced is not None:
         return Equilibrium(balanced - logsumexp(balanced), True)
-    is_small = matrix.shape[0] <= MOST_DENSE
-    weights = _by_elimination(matrix.toarray()) if is_small else _by_iteration(matrix)
+    weights = next((found for found in _attempts(matrix) if found is not None), None)
+    if weights is None:
+        raise RunError(
+            "The stationary distribution cannot be found reliably: parts of this chain exchange "
+            "too seldom to iterate, and it is too tangled to eliminate, or its links are too weak "
+            "for a float. Merge states, or analyse each part by itself."
+        )
     return Equilibrium(np.log(weights / weights.sum()), False)
+
+
+def _attempts(matrix: Any) -> Iterator[Vector | None]:
+    """The cheapest first. Each method gives None unless it can vouch for its result."""
+    size = matrix.shape[0]
+    if size <= FEW:
+        yield by_elimination(without_diagonal(matrix))
+        return
+    guess, has_met = _iterated(matrix)
+    if has_met:
+        yield guess
+    # A chain that mixes fast fills a factorisation in; one that mixes slowly seldom does.
+    rates, thin = without_diagonal(matrix), is_thin(matrix)
+    methods = [lambda rates: by_linear_system(rates, guess, factorise=thin), by_aggregation]
+    if not thin and rates.data.min() < WEAK:
+        methods.reverse()
+    methods.insert(1 if size <= MOST_DENSE else 2, by_elimination)
+    yield from (method(rates) for method in methods)
 
 
 def _by_detailed_balance(matrix: Any) -> Vector | None:
@@ -37,32 +63,13 @@ def _by_detailed_balance(matrix: Any) -> Vector | None:
     log_ratios = np.log(edges.data) - np.log(matrix[ends, starts])
     if not np.isfinite(log_ratios).all():
         return None
-    order, parents = csgraph.breadth_first_order(matrix, 0)
-    children, logs = order[1:], [0.0] * len(order)
-    rises = np.log(matrix[parents[children], children] / matrix[children, parents[children]])
-    for child, parent, rise in zip(
-        children.tolist(), parents[children].tolist(), rises.tolist(), strict=True
-    ):
-        logs[child] = logs[parent] + rise
-    weights = np.array(logs)
-    return (
-        weights
-        if np.allclose(weights[ends] - weights[starts], log_ratios, rtol=0, atol=1e-9)
-        else None
-    )
-
-
-def _by_elimination(matrix: Matrix) -> Vector:
-    """Grassmann, Taksar and Heyman (1985). It never subtracts, so tiny rates stay exact."""
-    size = len(matrix)
-    for last in range(size - 1, 0, -1):
-        matrix[:last, last] /= matrix[last, :last].sum()
-        matrix[:last, :last] += np.outer(matrix[:last, last], matrix[last, :last])
-    weights = np.ones(size)
-    for state in range(1, size):
-        weights[state] = weights[:state] @ matrix[:state, state]
-        weights[: state + 1] /= weights[: state + 1].max()
-    return weights
+    _, ancestors = csgraph.breadth_first_order(matrix, 0)
+    ancestors[0], logs, in_tree = 0, np.zeros(len(ancestors)), ancestors[ends] == starts
+    logs[ends[in_tree]] = log_ratios[in_tree]
+    # Summed in pairs: along a path of many states, rounding would pass for an imbalance.
+    while ancestors.any():
+        logs, ancestors = logs + logs[ancestors], ancestors[ancestors]
+    return logs if np.allclose(logs[ends] - logs[starts], log_ratios, rtol=0, atol=1e-9) else None
 
 
 def is_thin(matrix: Any) -> bool:
@@ -71,8 +78,8 @@ def is_thin(matrix: Any) -> bool:
     return bool(np.bincount(depths.astype(int)).max() <= WIDEST_CUT)
 
 
-def _by_iteration(matrix: Any) -> Vector:
-    """A chain that mixes fast fills a factorisation in; one that mixes slowly seldom does."""
+def _iterated(matrix: Any) -> tuple[Vector, bool]:
+    """The distribution after many steps, and whether it is the stationary one."""
     size, backward = matrix.shape[0], matrix.T.tocsr()
     # Two starts must meet: one alone also stands still between parts that barely communicate.
     pair = np.random.default_rng(0).dirichlet(np.ones(size), 2).T.copy()
@@ -82,20 +89,7 @@ def _by_iteration(matrix: Any) -> Vector:
             pair = 0.9 * (backward @ pair) + 0.1 * pair
         previous, gap = gap, np.abs(pair[:, 0] - pair[:, 1]).sum()
         if gap < 1e-14:
-            return np.asarray(pair[:, 0])
+            return pair[:, 0], True
         if gap * (gap / previous) ** ((ITERATIONS - done) / 100) > 1e-14:
             break
-    if not is_thin(matrix):
-        try:
-            vector = linalg.eigs(backward, 1, which="LR", v0=pair[:, 0], maxiter=500)[1][:, 0]
-        except linalg.ArpackError:
-            raise RunError(
-                "This chain is too tangled to factorise and too slow to iterate."
-            ) from None
-        return np.asarray(np.abs(vector))
-    pinned = int(pair[:, 0].argmax())
-    others = np.delete(np.arange(size), pinned)
-    leaving = backward - sparse.diags_array(backward.diagonal())
-    system = (sparse.diags_array(leaving.sum(axis=0)) - leaving).tocsr()[others]
-    solved = linalg.spsolve(system[:, others].tocsc(), -system[:, [pinned]].toarray().ravel())
-    return np.asarray(np.insert(np.maximum(solved, 0), pinned, 1.0))
+    return pair[:, 0], False
