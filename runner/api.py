@@ -11,7 +11,7 @@ from runner.coordinator.loop import Observer
 from runner.coordinator.watch import Interrupted
 from runner.options import options_from
 from runner.store.bucket import Location
-from runner.store.reader import open_tree
+from runner.store.reader import open_tree, with_own_dates
 from runner.store.run import Run
 from runner.store.status import Status
 from samplers.errors import InputError
@@ -72,13 +72,17 @@ def resume(
 def load(path: Location) -> "DataTree":
     """A run as it stands, finished or not."""
     run = Run(path)
-    tree, status = open_tree(run), run.status()
+    tree, status = with_own_dates(open_tree(run)), run.status()
     tree.attrs |= {"run": run.url, "status": status.status, "reasons": "\n".join(status.reasons)}
     tree.attrs["evaluations"] = status.evaluations
     del tree.attrs["mark"]
     if status.log_evidence is not None:
         tree.attrs["log_evidence"] = status.log_evidence
         tree.attrs["log_evidence_error"] = status.log_evidence_error
+    if status.why_no_evidence:
+        tree.attrs["why_no_evidence"] = status.why_no_evidence
+    if status.bfmi is not None:
+        tree.attrs["bfmi"] = status.bfmi
     if status.status != "converged":
         warnings.warn(display.outcome(status).plain, ConvergenceWarning, stacklevel=2)
     return tree.load() if tree.nbytes < LOADED_BYTES else tree

@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from runner.store.status import Status
+from runner.store.status import POOR_BFMI, Status
 
 LOG_PAUSE = 5.0  # seconds between lines, at first
 MOST_CHAINS = 8  # rows of the table
@@ -91,6 +91,10 @@ def outcome(status: Status) -> Text:
         text.append(
             f"\nLog evidence {status.log_evidence:.3f} ± {error}, if the prior is normalised."
         )
+    elif status.why_no_evidence:
+        text.append(f"\nThe evidence is withheld: {status.why_no_evidence}")
+    if status.bfmi is not None and status.bfmi < POOR_BFMI:
+        text.append(f"\nThe BFMI is poor, {status.bfmi:.2f}: the energy changes slowly.")
     for reason in status.reasons:
         text.append(f"\n- {reason}")
     if status.status in ("interrupted", "failed"):

@@ -23,6 +23,7 @@ from samplers.tuning.families import MOST_DENSE
 COLDEST = 0.02
 POLISHES = 12
 DIFFERENCE = 1e-6
+NEAR_THE_TOP = 10.0  # in log-density; +inf beside anything lower is an overflow
 FAR = 20.0  # the logarithm of a distance to a bound, or of a size
 
 COOLING: dict[str, Callable[[float, int], Vector]] = {
@@ -51,12 +52,13 @@ def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Su
     target, walker = density.target, Walker(density, program.schedule.hot_stages)
     try:
         position = draw_start(density, rng, width=WIDE * (number % 4 == 3))
-        best = -np.inf, position
+        best, target.may_be_cut = (-np.inf, position), True
         for temperature in temperatures:
             target.prior_weight = target.likelihood_weight = 1 / temperature
             position = walker.walk()
             height = target.current.log_prior + target.current.log_likelihood
             best = max(best, (height, position), key=lambda pair: pair[0])
+            target.floor = best[0] - NEAR_THE_TOP
         target.prior_weight = target.likelihood_weight = 1.0
         target.jacobian_weight = 0.0
         position, height, unbounded = _polished(density, best[1])

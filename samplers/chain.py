@@ -1,5 +1,7 @@
 """A chain in one phase, as a pure function: (snapshot, n) -> (n rows, snapshot)."""
 
+import itertools
+
 import numpy as np
 
 from samplers.arrays import Array, Vector
@@ -32,7 +34,7 @@ class Chain:
             for step in self.steps.values():
                 step.wanted_acceptance = 0.0
         self.ladder = self._ladder()
-        self.points = [self.density.target.current, *self.ladder.points]
+        self.points = [self.density.target.current, *self.ladder.points, *self.ladder.prior_only]
         self.sweeps = sweeps_of(stages, self.ladder, phase.thin)
         assert sweep.run.address and derive.address
 
@@ -58,13 +60,13 @@ class Chain:
             points=[self.density.new_point() for _ in range(rungs)],
             stages=untuned_stages(self.density, self.density.program.schedule.hot_stages),
             from_reference=np.zeros(rungs),
+            prior_only=[] if tempering.reference_mean.size else [self.density.new_point()],
         )
 
     def _start(self, number: int) -> None:
         if self.phase.tempering:
-            for point, position in zip(
-                self.points[1:], self.phase.tempering.starts[number], strict=True
-            ):
+            starts = itertools.cycle(self.phase.tempering.starts[number])
+            for point, position in zip(self.points[1:], starts, strict=False):
                 self.density.at(position, point)
         self._reproduce(self.phase.starts[number], self.phase.start_densities[number])
 
@@ -129,9 +131,9 @@ class Chain:
         high, low, has_half, half = snapshot.generator.tolist()
         state["state"]["state"] = high * 2**64 + low
         self.rng.bit_generator.state = {**state, "has_uint32": has_half, "uinteger": half}
-        for point, position, packed in zip(
-            self.points, snapshot.positions, snapshot.points, strict=True
-        ):
+        # Snapshots of 0.1.0 have no chain on the prior alone, and any point will do to start it.
+        saved = itertools.cycle(zip(snapshot.positions, snapshot.points, strict=True))
+        for point, (position, packed) in zip(self.points, saved, strict=False):
             point.position[:], point.has_density = position, True
             numbers, point.values[:], point.gradient[:] = np.split(
                 packed, [len(POINT_NUMBERS), len(POINT_NUMBERS) + point.values.size]

@@ -17,7 +17,8 @@ from samplers.program import Program
 Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)
 DOMAIN_ERRORS = (ArithmeticError, ValueError)  # LinAlgError is a ValueError
 FAULTS = {
-    kernel.INFINITE: "The density is +inf at {point}. A density must be finite or -inf.",
+    kernel.INFINITE: "The density is +inf at {point}, right beside the posterior's mass. A "
+    "density must be finite or -inf.",
     kernel.CUT: "The density is undefined (NaN or an arithmetic error) at {point}, right beside "
     "the posterior's mass, which rejecting such points would cut off. Repair it there, or "
     "return -inf if the point is truly impossible.",
@@ -50,6 +51,9 @@ class Density:
             for number, (role, function) in enumerate(program.functions.items())
         }
         absent = Routine(fast=0, python=0, data=self.frame.data, number=-1)
+        limits = program.extrapolation.limits
+        bounded = np.flatnonzero(np.isfinite(limits).any(axis=0))
+        self._inner = self.new_point()
         self.target = Target(
             spans=layout.spans(),
             frame=self.frame,
@@ -63,15 +67,21 @@ class Density:
             reference_mean=np.zeros(0),
             reference_scale=np.zeros(0),
             evaluator=kernel.evaluator.address,
+            bounded=bounded,
+            limits=limits[:, bounded],
+            extrapolator=self._address_of(self._extrapolate),
+            outer=self.new_point(),
         )
 
     def new_point(self) -> Point:
         return new_point(self.program.layout.dimension, self.program.layout.size)
 
+    def _address_of(self, function: Callable[[int], float]) -> int:
+        self._callbacks.append(callback := Callback(function))
+        return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
     def _routine(self, number: int, function: UserFunction) -> Routine:
-        callback = Callback(self._guarded(function.python))
-        self._callbacks.append(callback)
-        python = ctypes.cast(callback, ctypes.c_void_p).value or 0
+        python = self._address_of(self._guarded(function.python))
         data = Addresses(arrays=np.array([array.ctypes.data for array in function.arrays]))
         return Routine(fast=function.address or python, python=python, data=data, number=number)
 
@@ -88,6 +98,26 @@ class Density:
             return 0.0
 
         return callback
+
+    def _extrapolate(self, _frame: int) -> float:
+        target, outer, inner = self.target, self.target.outer, self._inner
+
+        def evaluate(position: Vector) -> Vector:
+            inner.position[:] = position
+            kernel.evaluator(target, inner, outer.has_gradient)
+            gradient = inner.gradient if outer.has_gradient else ()
+            return np.concatenate([(inner.log_prior, inner.log_likelihood), gradient])
+
+        settings = target.extrapolator, target.floor, target.undefined
+        target.extrapolator, target.floor = 0, np.inf
+        try:
+            terms = self.program.extrapolation.terms(outer.position, evaluate)
+            outer.log_prior, outer.log_likelihood = terms[:2]
+            outer.gradient[: terms.size - 2] = terms[2:]
+        except BaseException as error:  # nothing may cross into C
+            self.last_error, target.fault = error, kernel.EXCEPTION
+        target.extrapolator, target.floor, target.undefined = settings
+        return 0.0
 
     def at(self, position: Vector, point: Point | None = None, *, gradient: bool = False) -> float:
         """The log-density, with the details left in `point`: by default, the current one."""

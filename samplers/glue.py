@@ -54,6 +54,11 @@ class UserFunction:
             self.why_python = str(error)
 
     @property
+    def is_translated(self) -> bool:
+        """Whether `python` is the user's own code, which the compiled one could differ from."""
+        return self.engine == "Numba"
+
+    @property
     def address(self) -> Address:
         return address_of(self.identity, _absent) if self.identity else 0
 

@@ -1,14 +1,16 @@
 """Where each parameter lies in the flat vectors."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from samplers.arrays import Array, Indices, Vector
+from samplers.arrays import Array, Indices, Matrix, Vector
 from samplers.errors import InputError, suggestion
 from samplers.kernels.transforms import BOUNDED, INTEGER, ORDERED, SIMPLEX, Span
-from samplers.parameters import Integer, Ordered, Parameter, Simplex
+from samplers.labels import plain_labels
+from samplers.parameters import Integer, Ordered, Parameter, Simplex, Transformed
 from samplers.scope import LABELS
 from samplers.variable import Variable, check_names
 
@@ -100,6 +102,18 @@ class Layout:
             each.append(slot.coordinates[bounded[: slot.coordinates.size]])
         return np.concatenate(each)
 
+    @functools.cached_property
+    def natural_bounds(self) -> Matrix:
+        """The lower and the upper bound behind each coordinate that has a value to itself."""
+        bounds = np.repeat([[-np.inf], [np.inf]], self.dimension, axis=1)
+        for name, slot in self.slots.items():
+            if isinstance(declared := self.declared[name], Transformed):
+                each = (np.broadcast_to(b, slot.variable.shape).ravel() for b in declared.bounds)
+                bounds[:, slot.coordinates] = list(each)
+            elif slot.kind == BOUNDED:
+                bounds[:, slot.coordinates] = slot.low, slot.high
+        return bounds
+
     def coordinate_label(self, coordinate: int) -> str:
         slot = next(slot for slot in self.slots.values() if coordinate in slot.coordinates)
         return slot.variable.label(coordinate - slot.position_start)
@@ -129,12 +143,6 @@ class Layout:
     def is_beside_a_bound(self, position: Vector) -> bool:
         """So close that a stored value no longer gives the position back."""
         return bool(np.any(np.abs(position[self.curved]) > 12))
-
-
-def plain_labels(labels: Any) -> list[Any]:
-    """Numbers as they are, and anything else as text."""
-    numeric = all(isinstance(label, int | float | np.number) for label in labels)
-    return np.asarray(labels).tolist() if numeric else [str(label) for label in labels]
 
 
 def _extents(parameter: Any) -> tuple[Any, ...]:
@@ -174,12 +182,12 @@ def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any])
             dims = dims or Variable(name, shape).dimensions
             dim = dims[axis] if parameter.dims else extent.removesuffix(LABELS)
             dims, coords[dim] = (*dims[:axis], dim, *dims[axis + 1 :]), plain_labels(data[extent])
-    for dim, labels in coords.items():
+    for dim, (labels, _) in coords.items():
         if dim not in dims or len(labels) != shape[dims.index(dim)]:
             raise InputError(f"The coords {dim!r} of {name!r} match none of its dims in length.")
     integer = isinstance(parameter, Integer)
     fixed = isinstance(parameter, Simplex) and shape == (1,)
-    return Variable(name, shape, dims, coords, integer=integer, fixed=fixed, count=count)
+    return Variable(name, shape, dims, integer=integer, fixed=fixed, count=count).labelled(coords)
 
 
 def _extent(name: str, extent: Any, data: Mapping[str, Any]) -> int:

@@ -69,3 +69,15 @@ class Simplex(Parameter):
     shape: int | str
     low = 0.0
     high = 1.0
+
+
+@dataclass(frozen=True)
+class Transformed(Real):
+    """For front ends: coordinates that the model's own library takes to natural values.
+
+    They are logarithms of the distance to one bound, or log odds between two. Those of a simplex
+    are centred log ratios along the last axis, without the last.
+    """
+
+    bounds: tuple[ArrayLike, ArrayLike] = (-math.inf, math.inf)
+    is_simplex: bool = False

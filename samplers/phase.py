@@ -25,6 +25,7 @@ class Tempering(msgspec.Struct, frozen=True):
     starts: np.ndarray  # chain by rung by coordinate
     reference_mean: np.ndarray  # empty where the prior is the reference
     reference_scale: np.ndarray
+    is_spaced: bool = True  # in the latest window, every rung exchanged with the next
 
 
 class Probe(msgspec.Struct, frozen=True):
@@ -57,6 +58,8 @@ class Progress(msgspec.Struct, frozen=True):
     has_gaps: bool = False  # the search was not made, or could not account for its climbs
     has_probed: bool = False
     finds: int = 0  # rounds of probes in which one settled apart
+    found: list[np.ndarray] = []  # where those were, which the next round's probes set out from
+    unvisited: str = ""  # such a place, if in the end the chains kept away from it
     climbs: int = 0  # of the search
     abandoned: int = 0  # climbs that reached no top
     steps: int = 0  # of a chain
@@ -86,6 +89,7 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     floor: float = np.inf
     evaluations: int = 0  # in all earlier phases
     progress: Progress = Progress()
+    uncompiled: list[str] = []  # the functions whose compiled code proved to differ from Python
     notes: list[str] = []  # what was decided, in words
 
     @property

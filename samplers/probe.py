@@ -13,6 +13,7 @@ from samplers.errands import Errands
 from samplers.kernels.sweep import EVALUATIONS, LP
 from samplers.phase import Phase
 from samplers.program import Program
+from samplers.starts import at_initial
 from samplers.tuning.probing import PROBES, Fate
 
 MOST_ROWS = 32  # that a stretch keeps
@@ -32,12 +33,19 @@ class Prober(Errands):
         density, travelling = self.density, self.probing.travelling
         if turn >= (len(travelling) or PROBES):
             return np.zeros(density.program.layout.dimension + 2)  # no fate
-        # No wider than a chain's start: from farther out a hierarchical model is slow to return.
-        width = 1.0 if turn % 5 else 0.0
-        density.at(travelling[turn].position if travelling else self._start(width))
+        density.at(travelling[turn].position if travelling else self._first_position(turn))
         self.chain.adapt_from(self._adaptation)
         fate, position = self._follow(), density.target.current.position.copy()
         return np.concatenate([[fate, density.at(position)], position])
+
+    def _first_position(self, turn: int) -> Vector:
+        """The first probes set out from the places that are known to need explaining."""
+        found = self.phase.progress.found
+        if turn < len(found):
+            return np.asarray(found[turn])
+        # No wider than a chain's start: from farther out a hierarchical model is slow to return.
+        start = self._start(1.0 if turn % 5 else 0.0)
+        return at_initial(self.density, start) if turn == len(found) else start
 
     def _follow(self) -> Fate:
         probing, region = self.probing, self.probing.region
@@ -58,4 +66,4 @@ class Prober(Errands):
         self.density.target.evaluations = evaluations  # each row took the count over
         if is_home:
             return Fate.RETURNED
-        return Fate.LOST if region.outweighs(positions, heights) else Fate.OUTSIDE
+        return Fate.LOST if region.has_stranded(positions, heights) else Fate.OUTSIDE

@@ -1,5 +1,6 @@
 """A model bound to its data: everything that a chain needs to run."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,13 +10,16 @@ from msgspec import structs
 
 from samplers.arrays import Array, Matrix, Vector
 from samplers.errors import InputError, suggestion
+from samplers.extrapolation import Extrapolation
 from samplers.glue import UserFunction, glue
 from samplers.layout import Layout
 from samplers.model import Model
 from samplers.moves import Function, Jump
 from samplers.schedule import Schedule, schedule_of
-from samplers.scope import Data, arguments_of, call_for_dict, frozen
-from samplers.variable import Variable
+from samplers.scope import Data, arguments_of, call_for_dict, frozen, is_plain
+from samplers.variable import Datum, Variable
+
+DENSITY_ROLES = ("log_density", "log_prior", "log_likelihood")
 
 
 @dataclass
@@ -27,14 +31,18 @@ class Program:
     initial: Function | None = None
     stores_values: bool = True  # False where `derived` gives every stored quantity
     derived: list[Variable] = field(default_factory=list)
-    observed: dict[str, tuple[Array, tuple[str, ...]]] = field(default_factory=dict)
-    coords: dict[str, list[Any]] = field(default_factory=dict)  # of the observed data
+    observed: dict[str, Datum] = field(default_factory=dict)
+    constants: dict[str, Datum] = field(default_factory=dict)
     stated: Model | None = None
     original: Any = None  # a PyMC model
 
     @property
     def density(self) -> UserFunction:
         return self.functions.get("log_prior") or self.functions["log_density"]
+
+    @functools.cached_property
+    def extrapolation(self) -> Extrapolation:
+        return Extrapolation(self.layout)
 
     @property
     def has_gradient(self) -> bool:
@@ -75,7 +83,8 @@ class Program:
             role: UserFunction(role, _undefined, identity=function.identity)
             for role, function in self.functions.items()
         }
-        return replace(self, data=Data({}), functions=functions, observed={}, original=None)
+        data: Any = {"data": Data({}), "observed": {}, "constants": {}}
+        return replace(self, functions=functions, original=None, **data)
 
     def call(self, role: str, values: Vector, rng: Any = None) -> Any:
         """One of the model's functions at these values, in Python."""
@@ -112,10 +121,10 @@ def bind(
         for name in arguments_of("initial", model.initial, data, ["rng"]):
             data.get(name)
     schedule = schedule_of(model.moves, layout, data, functions)
-    observed: dict[str, Any] = {
-        name: (value, ())
+    observed = {
+        name: Datum(Variable(name, np.shape(value)), value)
         for name, value in (data.used or data.prepared).items()
-        if isinstance(value, np.ndarray | int | float) and np.asarray(value).dtype.kind in "fiub"
+        if is_plain(value) and np.asarray(value).dtype.kind in "fiub"
     }
     return Program(
         layout, data, functions, schedule, model.initial, observed=observed, stated=model

@@ -45,11 +45,15 @@ class Data(Mapping[str, Any]):
         return sum(1 for _ in self)
 
 
+def is_plain(value: Any) -> bool:
+    """Numbers and nothing more: no units, mask or index."""
+    is_numpy = type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic)
+    return value.dtype.kind in "fiubc" if is_numpy else type(value) in (bool, int, float)
+
+
 def frozen(value: Any) -> Any:
-    """Numbers as a Python scalar or a read-only array; any other object as it is."""
-    if not isinstance(value, np.ndarray | np.generic) or np.ma.isMaskedArray(value):
-        return value
-    if value.dtype.kind not in "fiubc":
+    """Plain numbers as a Python scalar or a read-only array; any other object as it is."""
+    if not (is_plain(value) and hasattr(value, "dtype")):
         return value
     if value.ndim == 0:
         return value.item()

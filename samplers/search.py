@@ -1,8 +1,8 @@
 """The search for the posterior's mass, as phases whose rows are peaks.
 
-One scout climbs with nothing to guide it, and its peak is measured. The survey climbs from many
-more starts, cheaply, since it has the best peak's curvature and stops on reaching a known peak.
-After its first few climbs, and at its end, any new peak is measured.
+One scout climbs from `initial` or from a chain's start, and its peak is measured. The survey climbs
+from many more starts, cheaply, since it has the best peak's curvature and stops on reaching a known
+peak. After its first few climbs, and at its end, any new peak is measured.
 """
 
 import math
@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from samplers.arrays import Indices, Vector
+from samplers.arrays import Indices, Matrix, Vector
 from samplers.density import Density
 from samplers.errands import Errands, read_outcomes
 from samplers.phase import Phase, Rows, generator_for
 from samplers.program import Program
-from samplers.starts import WIDE
+from samplers.starts import WIDE, at_initial
 from samplers.tuning import rough
 from samplers.tuning.climb import Climber
 from samplers.tuning.laplace import measured
 from samplers.tuning.peaks import Peak
 
 STARTS = 49  # a basin that holds a tenth of the starts is missed once in 150 runs
+NUDGE = 0.5  # widths: off a saddle that symmetry has put `initial` on, but not off a peak
 # An outcome holds these, and then the peak's position and factor.
 FACTS = {
     "log_density": float,
@@ -51,11 +52,23 @@ class Searcher(Errands):
             every = 3 if self.density.program.initial else 5
             peak = self._climb(self._start(WIDE * ((phase.progress.climbs + turn) % every == 0)))
         elif phase.kind == "scout" and turn == 0:
-            peak = self._climb(phase.starts[0])
+            peak = self._scout(phase.starts[0])
         else:  # nothing is left for this chain to do
             peak = self._nothing()
         facts = [getattr(peak, name) for name in FACTS]
         return np.concatenate([facts, peak.position, peak.factor.ravel()])
+
+    def _scout(self, start: Vector) -> Peak:
+        """From `initial` itself and at its own scales, since it may lie on a narrow peak."""
+        climber, position = self.climber, at_initial(self.density, start)
+        if position is start:
+            return self._climb(start)
+        widths = climber.widths(position)
+        noise = self.density.frame.rng.standard_normal(widths.size)
+        nudged = climber.moved(position, NUDGE * widths * noise)
+        return self._climb(
+            nudged if climber.height(nudged) > -np.inf else position, np.diag(widths)
+        )
 
     def _nothing(self) -> Peak:
         """It fills a row, and `distinct` drops it."""
@@ -75,10 +88,10 @@ class Searcher(Errands):
                 return normal
         return rough.measured(self.climber, peak)
 
-    def _climb(self, position: Vector) -> Peak:
+    def _climb(self, position: Vector, factor: Matrix | None = None) -> Peak:
         if self.phase.peaks and self.phase.peaks[0].misfit < np.inf and not self.climber.exact:
             position = self.climber.approach(position, self.phase.peaks)
-        factor, height = None, -np.inf
+        height = -np.inf
         for _ in range(5):
             peak, known = self.climber.climb(position, self.phase.peaks, factor=factor)
             if known:

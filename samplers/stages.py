@@ -51,7 +51,8 @@ def untuned_stages(density: Density, schedule: list[list[Planned]]) -> list[Stag
 
 
 def no_ladder() -> Ladder:
-    return Ladder(powers=np.zeros(0), points=[], stages=[], from_reference=np.zeros(0))
+    nothing = np.zeros(0)
+    return Ladder(powers=nothing, points=[], stages=[], from_reference=nothing, prior_only=[])
 
 
 def sweeps_of(stages: list[Stage], ladder: Ladder, thin: int) -> Sweeps:

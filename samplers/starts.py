@@ -47,12 +47,21 @@ def draw_start(
     cause = (
         f"\nThe last error:\n{users_traceback(density.last_error)}" if density.last_error else ""
     )
+    state = "+inf" if density.target.is_infinite else "-inf or undefined"
     raise InputError(
-        f"The density was -inf or undefined at all {TRIES} starting points tried, "
+        f"The density was {state} at all {TRIES} starting points tried, "
         f"{'around `initial`' if density.program.initial else 'near 0 and far from it'}; the last "
         f"was {layout.describe(density.values_of(position))}. Define `initial(rng)` to return a "
         f"dict of values at which it is finite.{cause}"
     )
+
+
+def at_initial(density: Density, start: Vector) -> Vector:
+    """The start with just what `initial` gives, if the density is finite there."""
+    if not density.program.initial:
+        return start
+    position = _initial_position(density, density.frame.rng, start)
+    return position if density.at(position) > -np.inf else start
 
 
 def _scattered(

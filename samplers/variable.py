@@ -1,8 +1,8 @@
 """One stored quantity: its name, shape and labels."""
 
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -35,6 +35,14 @@ class Variable(msgspec.Struct, frozen=True):
     fixed: bool = False  # its bounds leave it one value
     indexes_models: bool = False  # it is a length, or a Jump moves it
     count: str = ""  # the Integer that gives its length, where that varies
+    coord_types: dict[str, str] = {}  # by dimension, as `plain_labels` names them
+
+    def labelled(self, labels: Mapping[str, tuple[list[Any], str]]) -> "Variable":
+        """With those of these plain labels that lie along its dimensions."""
+        own = {dim: labels[dim] for dim in self.dimensions if dim in labels}
+        coords = {dim: values for dim, (values, _) in own.items()}
+        types = {dim: kind for dim, (_, kind) in own.items()}
+        return msgspec.structs.replace(self, coords=coords, coord_types=types)
 
     @property
     def size(self) -> int:
@@ -50,6 +58,13 @@ class Variable(msgspec.Struct, frozen=True):
         at = zip(self.dimensions, np.unravel_index(flat_index, self.shape), strict=True)
         parts = (str(self.coords[dim][i] if dim in self.coords else i) for dim, i in at)
         return f"{self.name}[{', '.join(parts)}]"
+
+
+class Datum(NamedTuple):
+    """Data that are stored beside the draws."""
+
+    variable: Variable
+    value: Any
 
 
 def variables_from(described: str) -> list[Variable]:

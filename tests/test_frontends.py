@@ -1,11 +1,12 @@
 import arviz_stats
 import numpy as np
+import pandas
 import pytest
 from scipy import stats
 
 import runner
 from runner.store.run import Run
-from samplers import InputError
+from samplers import InputError, RunError
 from tests.answers import assert_mean
 from tests.conftest import write_model
 
@@ -107,3 +108,62 @@ def test_pymcs_open_model_is_sampled_and_scored_on_new_observations(sample):
     scores = tree.predictive_density
     assert np.all(np.abs(scores.y - np.log([0.6, 0.4])) < 4 * scores.y_mcse)
     assert_mean(tree.sample_stats.energy + tree.sample_stats.lp, 0.5)  # the kinetic part
+
+
+class Kilometres(np.ndarray):
+    """An array with a unit, as astropy's are."""
+
+
+def test_args_arrive_as_the_objects_given_on_actors_and_after_a_resume(sample, nodes):
+    def log_prob(theta, distances, masked, series, frame, terms, *, pair):
+        kinds = [type(each) for each in (masked, series, frame, terms, pair)]
+        assert kinds == [np.ma.MaskedArray, pandas.Series, pandas.DataFrame, list, tuple]
+        metres = 1000 if type(distances).__name__ == "Kilometres" else 1
+        centre = metres * float(distances[0]) + masked.sum() + series[0] + frame.at["b", "y"]
+        return -0.5 * (theta[0] - centre - len(terms + terms) - pair[1]) ** 2
+
+    args = (
+        np.array([0.002]).view(Kilometres),
+        np.ma.masked_greater([1.0, 500.0], 9),
+        pandas.Series([100.0, 3.0], index=[1, 0]),
+        pandas.DataFrame({"y": [0.0, 4.0]}, index=["a", "b"]),
+        [7, 7],
+    )
+    given = {"args": args, "kwargs": {"pair": (0, 6)}}
+    tree = sample(log_prob, initial=[0.0], **given, out="run", inline=False, address=nodes.address)
+    assert_mean(tree.posterior.theta, 20)
+    with pytest.raises(InputError, match="Pass `args` and `kwargs` again"):
+        runner.resume("run", log_prob, ess=1500, inline=True)
+    assert_mean(runner.resume("run", log_prob, **given, ess=1500, inline=True).posterior.theta, 20)
+
+
+def test_a_run_keeps_lists_as_lists(sample):
+    def log_prob(theta, terms, options):
+        return -0.5 * (theta[0] - len(terms + terms) - options["shift"][0]) ** 2
+
+    sample(log_prob, initial=[0.0], args=([1.0, 2.0], {"shift": (3, None)}), out="run")
+    assert_mean(runner.resume("run", log_prob, ess=1500, inline=True).posterior.theta, 7)
+
+
+JAX_LEVELS = """
+    import jax
+    import jax.numpy as jnp
+    parameters = {"level": Real(3), "k": Integer(0, 3)}
+    def log_density(level, k, codes):
+        level = jnp.asarray(level)
+        return -0.5 * (jnp.sum(level**2) + jnp.sum((%s) ** 2))
+"""
+
+
+@pytest.mark.parametrize(
+    "use", ["level[codes]", "level[3]", "jax.ops.segment_sum(level, codes, 3)", "level[k]"]
+)
+def test_an_index_out_of_range_in_jax_is_refused(sample, use):
+    with pytest.raises((InputError, RunError), match="index 3 is out of bounds"):
+        sample(write_model(JAX_LEVELS % use), {"codes": [1, 2, 3]})
+
+
+def test_an_index_that_jax_is_told_to_clip_or_drops_for_its_own_ends_is_not(sample):
+    use = 'level.at[codes].get(mode="clip") - 0 * jnp.repeat(level, np.array([1, 2, 0]))'
+    tree = sample(write_model(JAX_LEVELS % use), {"codes": [1, 2, 3]})
+    assert_mean(tree.posterior["level"] ** 2, [1, 1 / 2, 1 / 3])

@@ -1,13 +1,19 @@
 """Probes look for other modes where the search cannot."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
 
+from runner.coordinator.ledger import decision
 from runner.store.run import Run
 from samplers import Gibbs, Integer, Model, Real
 from samplers.probe import Prober
+from samplers.program import bind
+from samplers.tuning import probing
+from samplers.tuning.region import Region
+from samplers.tuning.warmup import Aims, Planner
 from scripts.measure.faults import same_run
 from scripts.measure.targets import TARGETS, modes_above_a_neck
 from tests.answers import assert_mean
@@ -92,3 +98,40 @@ def test_no_probe_depends_on_those_that_its_worker_ran_before(sample, monkeypatc
 
     monkeypatch.setattr(Prober, "advance", afresh)
     assert "probes" in notes_of("run") and same_run(sample(model, **options), in_turn)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_mode_is_not_dropped_beside_one_that_is_higher_only_by_its_correlation(sample, seed):
+    model = TARGETS["correlated mode, 211 dimensions"].model
+    tree = sample(model, seed=seed, warmup=150, max_draws=8)
+    assert set(np.sign(tree.posterior.x.values).flat) == {-1, 1}
+
+
+def test_a_probe_that_is_still_climbing_is_not_given_up():
+    rng = np.random.default_rng(0)
+    region = Region.of(rng.normal(size=(500, 3)), rng.normal(size=500))
+    positions = 50 + rng.normal(size=(30, 3))
+    assert region.has_stranded(positions, rng.normal(-300, 1, 30))
+    assert not region.has_stranded(positions, np.linspace(-400, -300, 30))
+
+
+def phases_of(out):
+    run = Run(out)
+    return list(itertools.takewhile(bool, (decision(run, n) for n in itertools.count())))
+
+
+def test_the_verdict_is_told_of_a_find_that_warm_up_keeps_undoing(sample, monkeypatch):
+    monkeypatch.setattr(probing, "_with_chains_at", lambda _program, phase, *_: phase)
+    tree = sample(many_dimensions(0.0), out="run")
+    assert (tree.posterior.x > 0).all() and tree.attrs["status"] == "not_converged"
+    assert "A probe settled near (x=-" in tree.attrs["reasons"]
+    # Warm-up follows the last find too, so that no kept draw is on its way from a probe.
+    before, sampling = phases_of("run")[-2:]
+    assert (before.kind, sampling.progress.finds) == ("warmup", probing.MOST_FINDS)
+
+
+def test_probes_follow_a_return_to_warm_up(sample):
+    sample(model := many_dimensions(300.0), out="run", max_draws=8)
+    sampling = phases_of("run")[-1]
+    again = Planner(bind(model, {}), Aims(1)).again(sampling, 1000, "divergences")
+    assert not probing.are_needed(sampling) and probing.are_needed(again)

@@ -12,14 +12,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import runner
+from runner.coordinator import watch
 from runner.store import local, table
 from runner.store.bucket import StoreError, Superseded, bucket_at
 from runner.store.remote import RemoteBucket
 from runner.store.run import FORMAT, Run
+from runner.store.status import Status
 from samplers import InputError, Model, Real
 from scripts.measure.faults import same_run
 from tests.answers import assert_mean
-from tests.conftest import files_of
+from tests.conftest import files_of, wait_for
 
 STORED = Path(__file__).parent / "stored"
 
@@ -197,3 +199,19 @@ def test_a_store_that_ignores_conditional_writes_is_refused(sample, minio, monke
     with pytest.raises(InputError, match="ignores conditional writes"):
         sample("example:mixture", out=f"{minio.url}/run")
     assert not bucket_at(minio.url).keys("run")
+
+
+def test_a_status_may_hold_numpys_numbers_and_a_heartbeat_never_dies_in_silence(
+    sample, monkeypatch
+):
+    sample("example:mixture", out="run", max_draws=10)
+    run, status = Run("run"), Status(progress=np.float64(0.5), evaluations=np.int64(3))
+    run.take_over(run.latest_epoch())
+    run.report(status)
+    assert (run.status().progress, run.status().evaluations) == (0.5, 3)
+
+    monkeypatch.setattr(watch, "HEARTBEAT", 0.01)
+    watching = watch.Watch()
+    with watching.beating(run, status, None):
+        status.notes = [object()]
+        assert isinstance(wait_for(lambda: watching.cause), Exception)

@@ -23,7 +23,7 @@ from samplers.errors import InputError, RunError, suggestion
 from samplers.moves import RandomScan
 from samplers.phase import generator_for
 from samplers.preflight import find_starts
-from samplers.program import Program
+from samplers.program import DENSITY_ROLES, Program
 
 CONFIDENCE = 1.64  # standard errors
 GROWTH = 2.5
@@ -130,7 +130,7 @@ class _Steps:
     def maximise(self, free: Vector, draws: Array) -> tuple[Vector, float, float]:
         """The new estimate, its gain in expected log-density, and that gain's error."""
         rows, slots = draws.reshape(-1, draws.shape[2]), self.program.layout.slots
-        roles = self.program.functions.keys() & {"log_density", "log_prior", "log_likelihood"}
+        roles = self.program.functions.keys() & DENSITY_ROLES
 
         def heights(trial: Vector) -> Vector:
             values = self._values(trial)

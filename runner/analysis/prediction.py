@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import logsumexp
 
 from runner.analysis.new_data import replaced_data
@@ -114,12 +115,13 @@ def _variables(example: Mapping[str, Any]) -> list[Variable]:
 
 def _labelled(variable: Variable, loaded: Loaded, is_new: bool) -> Variable:
     """With the dimensions of the observed data of that name, so that ArviZ pairs them."""
-    observed, dims = loaded.program.observed.get(variable.name, (np.zeros(0), ()))
-    shape = np.shape(observed)
-    if not (len(shape) == len(variable.shape) if is_new else shape == variable.shape):
+    if variable.name not in loaded.program.observed:
         return variable
-    coords = {dim: labels for dim, labels in loaded.program.coords.items() if dim in dims}
-    return Variable(variable.name, variable.shape, dims, {} if is_new else coords, variable.integer)
+    observed = loaded.program.observed[variable.name].variable
+    if is_new and len(observed.shape) == len(variable.shape):
+        return replace(variable, dims=observed.dims)
+    is_alike = not is_new and observed.shape == variable.shape
+    return replace(observed, integer=variable.integer) if is_alike else variable
 
 
 def _filled(table: Table, sample: Sample, job: PerDraw, rng: np.random.Generator) -> Table:

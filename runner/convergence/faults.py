@@ -1,5 +1,6 @@
 """Scalars whose trouble is of a kind that more draws may never mend."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,7 +19,8 @@ STALLED_STEPS = 200_000
 
 def faults(sample: Sample, scalars: Scalars, given: Circumstances) -> Iterator[Finding]:
     steps = sample.draws * given.thin
-    patient = steps >= max(2 * given.warmup_steps, FEWEST_STEPS)
+    patience = max(2 * given.warmup_steps, FEWEST_STEPS)
+    patient = steps >= patience
     if names := [sample.label(column) for column in scalars.columns[~scalars.finite]]:
         yield Finding(
             f"{listed(names)}: some draws are NaN or infinite, so nothing can be said of them. "
@@ -34,22 +36,26 @@ def faults(sample: Sample, scalars: Scalars, given: Circumstances) -> Iterator[F
     names = [sample.label(column) for column in worst]
     draws = sample.read(worst[:1])[0]
     own = mixing.effective_size(mixing.normal_scores(mixing.halves(draws[:, None]))[0])
-    if sample.chains > 1 and own.min() > min(OWN_ESS, sample.draws / 10) and sample.draws >= 100:
+    # Chains that keep far from each other need not know their own places so well.
+    gap = draws.min(axis=1).max() - draws.max(axis=1).min()
+    settled = STALLED_ESS if gap > np.ptp(draws, axis=1).max() else OWN_ESS
+    if sample.chains > 1 and own.min() > min(settled, sample.draws / 10) and sample.draws >= 100:
         places = listed(f"{median:.4g}" for median in np.median(draws, axis=1))
         found = listed(given.mode_places)
         modes = f" The search found modes near {found}." if found else ""
         yield Finding(
             f"The chains have settled apart in {listed(names)}: by chain, the medians of "
             f"{names[0]} are {places}.{modes} There are several modes, "
-            "or moves that cannot reach everywhere. Try --sampler tempering, or remove a symmetry "
-            "with Ordered.",
+            "or moves that cannot reach everywhere. Rule all but one mode out in the prior, as by "
+            f"ordering parameters that are symmetric.{given.suggest('tempering')}",
             need=4,
-            hopeless=patient and own.min() > OWN_ESS,
+            hopeless=patient and own.min() > settled,
+            enough=patience / steps if own.min() > settled else math.inf,
         )
     elif varying.ess.min() < STALLED_ESS and steps >= max(3 * given.warmup_steps, STALLED_STEPS):
         yield Finding(
-            f"{listed(names)}: after {steps:,} steps the chains are still wandering. The posterior "
-            "may be improper in them, or the moves far too small. Check their priors.",
+            f"{listed(names)}: after {steps:,} steps the chains are still wandering. Their priors "
+            "may leave them too free, or the moves be far too small. Check both.",
             hopeless=True,
         )
 
@@ -74,14 +80,17 @@ def _motionless(
             given.is_foreign and np.all(scalars.lowest[at] % 1 == 0) and not scalars.constant.all()
         ):
             continue  # an indicator, or the fixed zeros and ones of a matrix
+        elif scalars.constant[at] and not given.stores_values:
+            continue  # chains from different starts agree on it
         elif not (variable.derived or variable.integer or variable.fixed):
             stuck.append(variable.label(element))
             chains |= still[at]
     if stuck:
+        checked = "the moves with `mcmc check`, and " if given.has_own_moves else ""
         yield Finding(
             f"{listed(stuck)} never move{'s' * (len(stuck) == 1)} in "
             f"{chains_named(np.flatnonzero(chains))}. Every proposal is rejected or leaves the "
-            "value as it is: check the moves with `mcmc check`, and the density near that point.",
+            f"value as it is: check {checked}the density near that point.",
             need=4,
             hopeless=patient,
         )

@@ -1,5 +1,6 @@
 """What the rule is told about a run, and what it says in return."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,18 +15,30 @@ class Circumstances(NamedTuple):
     has_neck: bool = False  # the search found a top far above every draw
     groups: int | None = None  # for nested R-hat
     mode_weights: tuple[float, ...] = ()
+    mode_top: float = 0.0  # the log-density of the highest of those modes
     mode_places: tuple[str, ...] = ()
     # For each Integer that only a user's proposals move: the values at which it may rest, since
     # chains came to them from both sides.
     resting: dict[str, tuple[Vector, Vector]] = {}
     is_foreign: bool = False  # another tool's: parameters and derived quantities look alike
     is_ensemble: bool = False
+    unvisited: str = ""  # where a probe settled, if warm-up then drew every chain away
+    momenta: int = 0  # their number, if every step draws them all afresh
+    other_samplers: tuple[str, ...] = ()  # those that the model admits and the run does not use
+    has_own_moves: bool = False
+    stores_values: bool = True  # if not, a parameter may have fixed entries, as a matrix's zeros
+
+    def suggest(self, *samplers: str) -> str:
+        """A sentence that offers those of these samplers that would be a change, if any would."""
+        others = [name for name in samplers if name in self.other_samplers]
+        return f" Try --sampler {' or '.join(others)}." if others else ""
 
 
 class Finding(NamedTuple):
     reason: str
     need: float = 2.0  # the factor of draws that should put it right
     hopeless: bool = False  # more draws will not
+    enough: float = math.inf  # the factor of draws at which it would become hopeless
     cure: str = ""  # a cause that more warm-up may remove
 
 

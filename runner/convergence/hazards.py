@@ -6,14 +6,28 @@ import numpy as np
 
 from runner.columns import Sample
 from runner.convergence.findings import Circumstances, Finding, chains_named
+from runner.store.status import POOR_BFMI
 from samplers import mixing
 from samplers.tuning.contest import DIVERGENT_SHARE
+from samplers.tuning.ladder import rejection_rates
 
 UNDEFINED_SHARE = 0.01
 WEIGHTY_MODE = 0.02
 NEGLECT = 0.1  # of the mass that the search gave a mode
 ROUND_TRIPS = 25  # of each chain
+BROKEN_LADDER, LATEST_SWAPS = 0.95, 5000  # a rejection rate that warm-up would have mended
 EXCURSION_ESS = 200
+ENERGY_ESS = 1000  # then needed, so that the tails of the energy have been met many times
+
+
+def bfmi(sample: Sample, given: Circumstances) -> float | None:
+    """The mean square change of energy in one step, over the energy's variance.
+
+    That change is the difference of two kinetic energies, and its mean square the number of
+    momenta. Taking it from kept draws would let thinning hide a poor value.
+    """
+    energy = sample.statistic("energy")
+    return given.momenta / float(energy.var()) if given.momenta and energy.size > 1 else None
 
 
 def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Finding]:
@@ -36,26 +50,52 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
     if weights.size and (size := mixing.tail_size(weights, 0.95)[0]) < min(ess, EXCURSION_ESS):
         yield Finding(
             "The chains make rare, long excursions into a tail that the fitted proposal misses "
-            f"(their ESS is {size:.0f}). More draws are needed, or --sampler slice or nuts.",
+            f"(their ESS is {size:.0f}). More draws are needed.{given.suggest('slice', 'nuts')}",
             need=min(ess, EXCURSION_ESS) / size,
         )
 
     if given.mode_weights:
         visits = np.bincount(sample.statistic("mode").astype(int).ravel(), minlength=64)
-        for weight, place, seen in zip(given.mode_weights, given.mode_places, visits, strict=False):
+        # Chains may have found a mode far above the search's, whose shares are then stale.
+        discount = np.exp(min(given.mode_top - np.median(sample.statistic("lp")), 0))
+        weights = discount * np.array(given.mode_weights)
+        for weight, place, seen in zip(weights, given.mode_places, visits, strict=False):
             if weight > WEIGHTY_MODE and (share := seen / visits.sum()) < NEGLECT * weight:
                 yield Finding(
                     f"The mode near {place} seems to hold {weight:.0%} of the mass, and has "
-                    f"{share:.1%} of the draws. Try --sampler auto or --sampler tempering.",
+                    f"{share:.1%} of the draws.{given.suggest('auto', 'tempering')}",
                     hopeless=steps > 20_000,
                 )
 
+    if given.unvisited:
+        yield Finding(
+            f"A probe settled near {given.unvisited}, where the mass may matter, and the chains "
+            f"keep away from there. Start there with `initial` to compare the two, or rule it out "
+            f"in the prior.{given.suggest('tempering')}",
+            hopeless=True,
+        )
+
+    if (fraction := bfmi(sample, given)) is not None and fraction < POOR_BFMI:
+        energy = mixing.measure(sample.statistic("energy"))
+        if (size := min(energy.ess_bulk[0], energy.ess_tail[0])) < ENERGY_ESS:
+            yield Finding(
+                f"The BFMI is {fraction:.2f}, so the chains are slow to reach the highest and "
+                f"lowest energies (their ESS is {size:.0f}, and {ENERGY_ESS:,} is needed). More "
+                "draws will do; non-centring a hierarchical model is quicker.",
+                need=ENERGY_ESS / size,
+            )
+
     trips = sample.statistic("round_trips").sum(axis=2)
     if trips.size and trips.min() < ROUND_TRIPS:
+        powers = next(v.coords["power"] for v in sample.statistics if v.name == "tilt")
+        tilts = np.moveaxis(sample.latest(LATEST_SWAPS).statistic("tilt"), 0, 2)
+        is_broken = rejection_rates(np.array(powers), tilts).max() > BROKEN_LADDER
+        advice = " Two rungs have drifted apart: tempering needs a proper `log_prior`."
         yield Finding(
             f"Chain {trips.argmin()} has made {trips.min():.0f} round trips of the temperature "
-            f"ladder, and {ROUND_TRIPS} are needed to weigh the modes.",
+            f"ladder, and {ROUND_TRIPS} are needed to weigh the modes.{advice * int(is_broken)}",
             need=ROUND_TRIPS / max(trips.min(), 1),
+            hopeless=bool(is_broken) and steps > 20_000,
         )
 
     if any(variable.count for variable in sample.posterior):

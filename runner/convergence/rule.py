@@ -43,7 +43,8 @@ class Verdict(NamedTuple):
 
     @property
     def need(self) -> float:
-        return max((finding.need for finding in self.findings), default=1.0)
+        need = max((finding.need for finding in self.findings), default=1.0)
+        return min([need, *(finding.enough for finding in self.findings if finding.enough > 1)])
 
     @property
     def ess(self) -> float:
@@ -95,7 +96,7 @@ def judge(
                 Finding(
                     f"The chains agree on each scalar but not jointly: R-hat is "
                     f"{difference.rhat:.3f} for a combination of {names}. They may be in different "
-                    "modes with the same margins. Try --sampler tempering.",
+                    f"modes with the same margins.{given.suggest('tempering')}",
                     need=1.5,
                     hopeless=difference.rhat > 1.2 and (verdict.ess_bulk or 0) > 5000,
                 )

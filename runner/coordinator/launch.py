@@ -165,7 +165,9 @@ class Launch:
         run, program, options = self.run, self.program, self.options
         compiled = msgspec.json.encode(compile_agreeing(program, self.starts))
         agreed = run.agree(f"decisions/compiled-{bundle.digest_in(epoch.inputs)}", compiled)
-        leave_in_python(program, but=msgspec.json.decode(agreed))
+        # Compiled code rounds otherwise, so a run keeps to what it compiled at first.
+        others = program.functions.keys() - msgspec.json.decode(agreed)
+        leave_in_python(program, others, "the run began so")
         self.hiring.start(
             functools.partial(worker_for_run, self.seed, run.url, run.bucket.get("run.json"))
         )

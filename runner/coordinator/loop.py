@@ -9,16 +9,17 @@ from runner.convergence.pacing import LEAST_GROWTH
 from runner.convergence.rule import Verdict
 from runner.coordinator.feed import Dispatcher, Feed
 from runner.coordinator.ledger import Ledger, decision
-from runner.coordinator.monitor import Monitor
+from runner.coordinator.monitor import FEWEST_COMPARED, Monitor
 from runner.coordinator.watch import OutOfTime, Watch
 from runner.options import Options
 from runner.store.bucket import StoreError, Superseded
 from runner.store.segments import read_anchors
 from runner.store.status import State, Status
 from runner.workers.chains import joined, row_maker
+from samplers.compiling import find_disagreement
 from samplers.errors import RunError
 from samplers.kernels.sweep import EVALUATIONS
-from samplers.phase import Phase, Rows
+from samplers.phase import Phase, Rows, generator_for
 from samplers.tuning.warmup import Planner
 
 Observer = Callable[[Status], None]
@@ -51,12 +52,16 @@ class Coordinator:
             while phase.kind != "stopped":
                 self._announce(phase)
                 is_sampling = phase.kind == "sampling"
-                outcome = self._sample(first, phase, insist) if is_sampling else self._tune(phase)
+                outcome = (
+                    self._sample(first, phase, insist) if is_sampling else self._tune(first, phase)
+                )
                 if isinstance(outcome, Verdict):
                     state: State = "converged" if outcome.converged else "not_converged"
                     return self._conclude(state, outcome.reasons)
-                phase = self.ledger.enter(outcome)
-                if is_sampling:
+                previous, phase = phase, self.ledger.enter(outcome)
+                if has_new_density := phase.uncompiled != previous.uncompiled:
+                    self.ledger.trace.discard_warmup()
+                if is_sampling or has_new_density:
                     self._discard_kept()
             self.status.evaluations = phase.evaluations
             self._conclude("not_converged", phase.notes)
@@ -81,12 +86,17 @@ class Coordinator:
         if phase.gives_draws:
             self.ledger.trace.note_starts(phase)
 
-    def _tune(self, phase: Phase) -> Phase:
+    def _tune(self, first: Phase, phase: Phase) -> Phase:
         self.feed = feed = Feed(self.dispatcher, phase, self.status.chains)
         parts = []
         while feed.taken < phase.rows:
             parts += self._advance(feed, phase.rows)
         rows = joined(parts, axis=1)
+        if phase.gives_draws:
+            draws = rows["values"].reshape(-1, rows["values"].shape[2])
+            rng = generator_for(self.planner.aims.seed, phase.chains, phase.index, 0)
+            if roles := find_disagreement(self.planner.program, draws, FEWEST_COMPARED, rng):
+                return self.planner.afresh(first, phase, self.status.evaluations, roles)
         following = self.planner.after(phase, rows, [lane.end for lane in feed.lanes if lane.end])
         if phase.gives_draws:
             self.ledger.trace.append(phase, rows)
@@ -108,6 +118,14 @@ class Coordinator:
             if not (is_last or self.dispatcher.pool.is_inline):
                 feed.dispatch(int(feed.taken * LEAST_GROWTH))  # no check comes sooner
             verdict = monitor.check(in_full=is_last)
+            is_final = verdict.converged or verdict.hopeless or is_last
+            if roles := monitor.find_disagreement(is_final):
+                if not mark.has_converged:
+                    return self.planner.afresh(first, phase, self.status.evaluations, roles)
+                return verdict.with_reason(  # draws that were once delivered are never discarded
+                    f"Compiled, `{roles[0]}` differs from Python where the chains have now gone, "
+                    "so the draws are of another density. Start a new run with these targets."
+                )
             if verdict.converged:
                 mark.has_converged = True
                 return verdict
@@ -167,8 +185,7 @@ class Coordinator:
 
     def _conclude(self, state: State, reasons: list[str]) -> None:
         if self.monitor:
-            self.monitor.count()
-            self.monitor.weigh_evidence()
+            self.monitor.conclude(state == "converged")
         self._publish(state, reasons)
         status = self.status
         status.status, status.reasons, status.seconds_left = state, reasons, None

@@ -6,18 +6,28 @@ import numpy as np
 
 from runner.columns import Sample
 from runner.convergence import pacing
-from runner.convergence.findings import Circumstances
+from runner.convergence.findings import Circumstances, Finding
+from runner.convergence.hazards import bfmi
+from runner.convergence.pacing import GROWTH
 from runner.convergence.rule import Verdict, judge
 from runner.options import Options
 from runner.store.status import Status
 from runner.store.trace import Check, Trace
-from samplers import mixing
+from samplers.arrays import Vector
 from samplers.chain import Chain
-from samplers.phase import Phase, Rows
+from samplers.compiling import find_disagreement
+from samplers.density import Density
+from samplers.phase import Phase, Rows, generator_for
 from samplers.program import Program
 from samplers.starts import resting_ranges
-from samplers.tuning.ladder import log_evidence_terms
-from samplers.tuning.outset import mode_places
+from samplers.tuning.evidence import Evidence, evidence_from
+from samplers.tuning.integer_values import RETURNS, IntegerValues, usual_values
+from samplers.tuning.outset import SAMPLERS, mode_places, unfit
+
+# Draws at which compiled code is compared with Python, which may be a hundred times slower.
+FEWEST_COMPARED, MOST_COMPARED = 2, 128
+EVALUATIONS_A_COMPARISON = 400
+COMPARED_FROM = 1 << 18  # values, the latest
 
 
 class Monitor:
@@ -64,7 +74,8 @@ class Monitor:
         """Set the status from the stored draws, so that it doesn't depend on how they came."""
         status, sample = self.status, self.sample
         status.draws = sample.draws
-        status.evaluations = self.phase.evaluations + int(sample.statistic("n_evaluations").sum())
+        drawing = int(sample.statistic("n_evaluations").sum())
+        status.evaluations = self.phase.evaluations + drawing + self.mark.checking
         if sample.draws:
             status.acceptance = sample.statistic("acceptance_rate")[0].mean(axis=1).tolist()
 
@@ -72,6 +83,10 @@ class Monitor:
         draws, mark = self.table.draws, self.mark
         watchlist = None if in_full else mark.watchlist
         verdict = judge(self.sample, self.target, self.circumstances, watchlist)
+        spent = 0
+        if verdict.converged:
+            findings, spent = self._untaken_values()
+            verdict.findings.extend(findings)
         numbers = (verdict.rhat, verdict.ess_bulk, verdict.ess_tail)
         finite = (
             number if number is not None and np.isfinite(number) else None for number in numbers
@@ -79,8 +94,24 @@ class Monitor:
         check = Check(self.phase.index, draws, self.status.evaluations, *finite)
         if not any((old.phase, old.draws) == (check.phase, draws) for old in mark.history[-1:]):
             mark.history.append(check)
+            mark.checking += spent
+            self.status.evaluations += spent
         self._show(check)
         return verdict
+
+    def find_disagreement(self, is_final: bool) -> list[str]:
+        """The compiled functions that differ from Python among the draws."""
+        sample, program, count = self.sample, self.trace.program, FEWEST_COMPARED
+        if is_final:
+            affordable = self.status.evaluations // EVALUATIONS_A_COMPARISON
+            count = min(max(affordable, 4 * count), MOST_COMPARED)
+        latest = sample.latest(COMPARED_FROM // (sample.chains * sample.posterior_width) + 1)
+        draws = latest.read(np.arange(sample.posterior_width)).reshape(sample.posterior_width, -1)
+        return find_disagreement(program, draws.T, count, self._generator())
+
+    def _generator(self) -> np.random.Generator:
+        phase = self.phase
+        return generator_for(self.target.seed or 0, phase.chains, phase.index, self.table.draws)
 
     def plan(self, verdict: Verdict) -> None:
         self.mark.next_check = pacing.next_check(
@@ -94,22 +125,69 @@ class Monitor:
         status.checked, status.rhat = check.draws, check.rhat
         status.ess_bulk, status.ess_tail = check.ess_bulk, check.ess_tail
 
-    def weigh_evidence(self) -> None:
-        tempering, sample = self.phase.tempering, self.sample
-        if tempering and sample.draws >= mixing.FEWEST_DRAWS:
+    def conclude(self, has_converged: bool) -> None:
+        """Set what is only worked out once the run has stopped."""
+        self.count()
+        status, sample, tempering = self.status, self.sample, self.phase.tempering
+        status.bfmi = bfmi(sample, self.circumstances)
+        if not tempering:
+            return
+        evidence = Evidence(why_withheld="the run has not converged.")
+        if has_converged:
             hit_rate = 1 - sample.statistic("misses")[0] / self.phase.thin
             tilts = np.moveaxis(sample.statistic("tilt"), 0, 2)
-            self.status.log_evidence, errors = log_evidence_terms(tempering.powers, tilts, hit_rate)
-            self.status.log_evidence_error = float(mixing.standard_error(errors[None])[0])
+            evidence = evidence_from(tempering.powers, tilts, hit_rate)
+        status.log_evidence, status.log_evidence_error, status.why_no_evidence = evidence
+
+    def _untaken_values(self) -> tuple[list[Finding], int]:
+        """Also the evaluations that it took."""
+        program, sample, taken = self.trace.program, self.sample, dict[int, Vector]()
+        for name, slot in program.layout.slots.items():
+            is_watched = not self.target.monitor or name in self.target.monitor
+            is_steady = not (slot.variable.count or name in program.layout.counts)
+            if slot.variable.integer and is_steady and is_watched:
+                columns = (c for block in sample.blocks(sample.columns(name)) for c in block)
+                taken |= dict(
+                    zip(slot.coordinates.tolist(), map(usual_values, columns), strict=True)
+                )
+        if not taken:
+            return [], 0
+        steps = sample.chains * sample.draws * self.phase.thin
+        values = IntegerValues(Density(program, self._generator()), self.phase.starts[0], steps)
+        with np.errstate(all="ignore"):
+            doubt = values.first_doubt(taken, self.status.evaluations)
+        if not doubt:
+            return [], values.evaluations
+        label = program.layout.coordinate_label(doubt.untaken.coordinate)
+        need = RETURNS / max(doubt.returns, 1e-300)
+        finding = Finding(
+            f"{label} is seldom or never {doubt.untaken.value:g}, yet that value seems to hold "
+            "real mass once the other parameters have moved to suit it. Sum it out of the density, "
+            "or narrow the prior of what it switches on or off."
+            + self.circumstances.suggest("tempering"),
+            need=min(need, GROWTH),
+            hopeless=need * sample.draws > self.target.draw_limit,
+        )
+        return [finding], values.evaluations
 
 
 def _circumstances(program: Program, first: Phase, phase: Phase, target: Options) -> Circumstances:
+    in_use = {target.sampler, *(tuning.name for tuning in phase.tunings)}
+    density = Density(program, generator_for(0))
+    moves = [planned.move for planned in program.schedule.moves]
+    is_hamiltonian = len(moves) == 1 and any(tuning.uses_gradient for tuning in phase.tunings)
     return Circumstances(
         thin=phase.thin,
         warmup_steps=phase.progress.steps,
         has_neck=phase.progress.has_neck,
         groups=target.groups,
         mode_weights=tuple(phase.modes.weights) if phase.modes else (),
+        mode_top=max(map(density.at, phase.modes.means)) if phase.modes else 0.0,
         mode_places=tuple(mode_places(program, phase.modes)) if phase.modes else (),
         resting=resting_ranges(program, first.starts),
+        unvisited=phase.progress.unvisited,
+        momenta=program.layout.dimension if is_hamiltonian else 0,
+        other_samplers=tuple(n for n in SAMPLERS if n not in in_use and not unfit(program, n)),
+        stores_values=program.stores_values,
+        has_own_moves=bool(program.stated and program.stated.moves),
     )

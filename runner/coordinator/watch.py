@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from runner.store.bucket import StoreError, Superseded
+from runner.store.bucket import StoreError
 from runner.store.run import Run
 from runner.store.status import HEARTBEAT, Status
 
@@ -80,10 +80,10 @@ class Watch:
                     run.check_ours()
                     status.seconds = self.seconds
                     run.report(status)
-                except Superseded as error:
-                    return self.stop(error)
                 except StoreError:
                     pass  # if it lasts, the next write of draws reports it
+                except Exception as error:  # superseded; and a run must not outlive its heartbeat
+                    return self.stop(error)
 
         def time_out() -> None:
             if max_time and not ended.wait(min(max_time - self.seconds, threading.TIMEOUT_MAX)):

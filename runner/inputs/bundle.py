@@ -1,7 +1,9 @@
 """The model's source and the data that it uses, as one object kept with the run."""
 
+import ast
 import hashlib
 import io
+import math
 import zipfile
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -20,6 +22,7 @@ class Origin(msgspec.Struct, frozen=True):
     data_file: str = ""
     data_digest: str = ""
     unstored: list[str] = []  # data that only a pickle could hold
+    literals: dict[str, str] = {}  # lists, tuples and dicts of plain values, as Python writes them
 
 
 class Bundle(NamedTuple):
@@ -50,22 +53,35 @@ def digest_in(key: str) -> str:
     return key.removeprefix("inputs-").removesuffix(".zip")
 
 
-def _is_storable(value: Any) -> bool:
+def _is_array(value: Any) -> bool:
     plain = type(value) in (np.ndarray, int, float, bool, str) or isinstance(value, np.generic)
     return plain and not np.asarray(value).dtype.hasobject
 
 
+def _is_literal(value: Any) -> bool:
+    """Whether its `repr` gives it back, in value and in type."""
+    if type(value) is dict:
+        return _is_literal(list(value.items()))
+    if type(value) in (list, tuple):
+        return all(map(_is_literal, value))
+    if type(value) is float:
+        return math.isfinite(value)
+    return value is None or type(value) in (int, bool, str)
+
+
 def pack(source: Source | None, data: Mapping[str, Any], data_file: str) -> tuple[str, bytes]:
     """The key and the body."""
-    unstored = [name for name, value in data.items() if not _is_storable(value)]
+    arrays = {name: value for name, value in data.items() if _is_array(value)}
+    literals = {n: repr(v) for n, v in data.items() if n not in arrays and _is_literal(v)}
+    unstored = [name for name in data if name not in arrays and name not in literals]
     bare = msgspec.structs.replace(source, files={}) if source else None
-    origin = Origin(bare, data_file, digest_of(data_file), unstored)
+    origin = Origin(bare, data_file, digest_of(data_file), unstored, literals)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo("origin.json"), msgspec.json.encode(origin))
         for name, text in source.files.items() if source else ():
             archive.writestr(zipfile.ZipInfo(f"model/{name}"), text)
-        for name in sorted(data.keys() - set(unstored)):
+        for name in sorted(arrays):
             with archive.open(zipfile.ZipInfo(f"data/{name}.npy"), "w", force_zip64=True) as file:
                 np.save(file, data[name], allow_pickle=False)
     body = buffer.getvalue()
@@ -81,7 +97,7 @@ def unpack(run: Run, key: str) -> Bundle:
         )
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         origin = msgspec.json.decode(archive.read("origin.json"), type=Origin)
-        files, data = {}, {}
+        files, data = {}, {n: ast.literal_eval(text) for n, text in origin.literals.items()}
         for path in archive.namelist():
             folder, _, name = path.partition("/")
             if folder == "model":

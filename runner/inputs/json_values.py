@@ -52,7 +52,7 @@ def named_values(content: Any, path: Path) -> dict[str, Any]:
         if len(set(names)) < len(names):
             raise InputError(f"{path} gives {Counter(names).most_common(1)[0][0]!r} twice.")
         # An object of named values may have these two names by chance, so they stay.
-        return content | {n: [row[at] for row in content["data"]] for at, n in enumerate(names)}
+        return {**content, **{n: [row[i] for row in content["data"]] for i, n in enumerate(names)}}
     if isinstance(content, dict) and content.keys() == {"schema", "data"}:  # orient="table"
         content = content["data"]
     elif isinstance(content, dict) and _are_alike(rows := list(content.values())):

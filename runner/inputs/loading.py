@@ -15,7 +15,7 @@ from runner.inputs.source import Source
 from runner.store.bucket import StoreError
 from runner.store.run import Run
 from samplers.errors import InputError
-from samplers.frontends import on_natural_scale, open_model, program_of
+from samplers.frontends import flat, on_natural_scale, open_model, program_of
 from samplers.program import Program
 
 
@@ -45,7 +45,7 @@ def load_model(model: Any, data: Any = None, values: Mapping[str, Any] | None = 
     model = open_model() if model is None else model
     if isinstance(model, str | os.PathLike):
         model = Source.at(os.fspath(model))
-    given = read_data(data)
+    given = data if flat.is_given(data) else read_data(data)
     program = bound(model, ChainMap(dict(values), cast(Any, given)) if values else given, None)
     check_codes(given, program.data)
     is_file = isinstance(data, str | os.PathLike)
@@ -68,7 +68,8 @@ def load_stored(
             "Pass it again, as model=..."
         )
     if missing := [name for name in stored.origin.unstored if name not in read_data(data)]:
-        raise InputError(f"The run could not keep the objects {missing}. Pass the data again.")
+        again = "`args` and `kwargs`" if flat.is_given(stored.data) else "the data"
+        raise InputError(f"The run could not keep the objects {missing}. Pass {again} again.")
     if data is None or isinstance(data, Mapping):
         loaded = load_model(
             stored.source if model is None else model, {**stored.data, **(data or {})}

@@ -28,6 +28,7 @@ class Recipe:
 
     model: Source | bytes
     data: dict[str, Any]
+    objects: bytes  # the data that are not plain numbers, whose classes may be the user's own
     prepared: dict[str, Any] | None  # None where it cannot be sent, and `prepare` runs again
     derived: list[Variable]
     compiled: list[str] = field(default_factory=list)
@@ -42,9 +43,9 @@ class Recipe:
         if not all(map(_is_plain, program.data.prepared.values())):
             prepared = None
         model = loaded.source or _pickled(loaded.model)
-        recipe = cls(
-            model, program.data.used, prepared, program.derived, is_natural=loaded.is_natural
-        )
+        data = {name: value for name, value in program.data.used.items() if _is_plain(value)}
+        objects = _pickled({n: value for n, value in program.data.used.items() if n not in data})
+        recipe = cls(model, data, objects, prepared, program.derived, is_natural=loaded.is_natural)
         if loaded.source:
             recipe.working_folder = loaded.source.working_folder
         return recipe
@@ -60,7 +61,7 @@ class Recipe:
         if ready and all(is_portable(function.identity) for function in ready.functions.values()):
             return ready
         model = self.model if isinstance(self.model, Source) else cloudpickle.loads(self.model)
-        program = bound(model, self.data, self.prepared)
+        program = bound(model, self.data | cloudpickle.loads(self.objects), self.prepared)
         program = on_natural_scale(program) if self.is_natural else program
         describe_derived(program, self.derived)
         compile_as_before(program, self.compiled)
@@ -84,7 +85,7 @@ def _pickled(model: Any) -> bytes:
         return bytes(cloudpickle.dumps(model))
     except Exception as error:
         raise InputError(
-            f"The model cannot be sent to the actors: {error}. "
+            f"The model or its data cannot be sent to the actors: {error}. "
             "Put it in a file and pass the path, or pass inline=True."
         ) from None
     finally:

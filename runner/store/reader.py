@@ -8,6 +8,7 @@ from zarr.storage import WrapperStore
 from runner.columns import Sample
 from runner.store.bucket import StoreError
 from runner.store.run import TRACE, Run
+from runner.store.stage import DATE_TYPE
 from samplers.errors import InputError
 from samplers.variable import variables_from
 
@@ -78,3 +79,15 @@ def open_tree(run: Run) -> "xarray.DataTree":
     import xarray
 
     return xarray.open_datatree(_store(run), engine="zarr", consolidated=True, zarr_format=3)
+
+
+def with_own_dates(tree: "xarray.DataTree") -> "xarray.DataTree":
+    """In the unit and the time zone that the model gave them."""
+    for node in tree.children.values():
+        for name, stored in list(node.coords.items()):
+            if kind := stored.attrs.get(DATE_TYPE):
+                dates = stored.to_index()
+                node.coords[name] = (dates.tz_localize("UTC") if "," in kind else dates).astype(
+                    kind
+                )
+    return tree

@@ -46,7 +46,8 @@ def unsealed(stored: bytes | None) -> bytes | None:
 
 
 def _readable(record: Any) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record))
+    """With NumPy's numbers as plain ones."""
+    return msgspec.json.format(msgspec.json.encode(record, enc_hook=lambda n: n.item()))
 
 
 class Run:

@@ -17,8 +17,11 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from runner.store.bucket import StoreError
 from runner.store.run import TRACE, Run
 from samplers.arrays import Array
+from samplers.labels import typed_labels
+from samplers.variable import Variable
 
 METADATA = "zarr.json"
+DATE_TYPE = "date_type"  # an attribute of dates: their unit and time zone, as pandas names them
 CODECS = (BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"), Crc32cCodec())
 CHUNK_VALUES = 1 << 17
 
@@ -77,17 +80,28 @@ class Stage:
             config={"write_empty_chunks": True},  # so a missing chunk is known to be lost
         )
 
-    def constant(self, path: str, value: Any, dims: Iterable[str]) -> None:
+    def constant(self, path: str, value: Any, dims: Iterable[str], **attributes: Any) -> None:
         """An array that never changes."""
-        if path not in self:
-            data: Array = np.asarray(value)
-            dtype = data.dtype if data.dtype.kind in "fiub" else str
-            array = self.array(path, data.shape, chunk_shape(data.shape, CHUNK_VALUES), dtype, dims)
-            array[...] = data.astype(dtype)
+        if path in self:
+            return
+        data: Array = np.asarray(value)
+        if data.dtype.kind in "Mm":
+            import xarray
 
-    def coordinates(self, group: str, coords: Mapping[str, Any]) -> None:
-        for dim, labels in coords.items():
-            self.constant(f"{group}/{dim}", labels, [dim])
+            encoded = xarray.conventions.encode_cf_variable(xarray.Variable("flat", data.ravel()))
+            data, attributes = encoded.values.reshape(data.shape), attributes | encoded.attrs
+        dtype = data.dtype if data.dtype.kind in "fiub" else str
+        array = self.array(path, data.shape, chunk_shape(data.shape, CHUNK_VALUES), dtype, dims)
+        array[...] = data.astype(dtype)
+        if attributes:
+            array.update_attributes(attributes)
+
+    def coordinates(self, group: str, variable: Variable) -> None:
+        for dim, plain in variable.coords.items():
+            if f"{group}/{dim}" not in self:
+                kind = variable.coord_types.get(dim, "")
+                attributes = {DATE_TYPE: kind} if kind.startswith("datetime") else {}
+                self.constant(f"{group}/{dim}", typed_labels(plain, kind), [dim], **attributes)
 
     def remove(self, group: str) -> None:
         if group in self:

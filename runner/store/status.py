@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 State = Literal["running", "converged", "not_converged", "interrupted", "failed"]
+POOR_BFMI = 0.3  # Betancourt 2016
 HEARTBEAT = 2.0
 SILENCE = 30.0  # seconds without a heartbeat after which a run counts as dead
 
@@ -37,6 +38,8 @@ class Status(msgspec.Struct, kw_only=True):
     target: dict[str, Any] = {}
     log_evidence: float | None = None
     log_evidence_error: float | None = None
+    why_no_evidence: str = ""  # where the sampler would give one
+    bfmi: float | None = None
     progress: float = 0.0
     seconds: float = 0.0
     seconds_left: float | None = None

@@ -102,9 +102,9 @@ class Table:
                 [piece[first:last] for piece in pieces], 2, dtype=field.dtype, casting="unsafe"
             )
             array[:, start:] = np.moveaxis(columns, 0, 2).reshape(self.chains, stop - start, *shape)
-            self.stage.coordinates(field.group, field.variable.coords)
+            self.stage.coordinates(field.group, field.variable)
         for group in {field.group for field in self.fields}:
-            self.stage.coordinates(group, {"chain": np.arange(self.chains)})
+            self.stage.constant(f"{group}/chain", np.arange(self.chains), ["chain"])
             draws = self.stage.array(f"{group}/draw", [stop], [1 << 16], int, ["draw"])
             draws[start - start % (1 << 16) :] = np.arange(start - start % (1 << 16), stop)
 

@@ -14,7 +14,7 @@ from samplers.errors import RunError
 from samplers.kernels import sweep
 from samplers.phase import Phase, Rows
 from samplers.program import Program
-from samplers.variable import Variable
+from samplers.variable import Datum, Variable
 
 PREDICTED = (
     "posterior_predictive",
@@ -46,6 +46,7 @@ class Mark(msgspec.Struct):
     target: dict[str, Any] = {}  # for which that check was planned
     watchlist: list[int] = []
     has_converged: bool = False
+    checking: int = 0  # evaluations that the verdict has made in this phase
     history: list[Check] = []
     notes: list[str] = []
 
@@ -55,11 +56,10 @@ class Trace:
         self.stage, self.program, self.chains = Stage(run), program, chains
         self.mark = msgspec.json.decode(self.stage.attributes.get("mark", "{}"), type=Mark)
         self.stage.attributes |= {**attributes, "format": FORMAT}
-        for name, (value, dims) in program.observed.items():
-            variable = Variable(name, np.shape(value), dims)
-            self.stage.constant(f"observed_data/{name}", value, variable.dimensions)
-            coords = {dim: program.coords[dim] for dim in dims if dim in program.coords}
-            self.stage.coordinates("observed_data", coords)
+        for group, data in _data_groups(program).items():
+            for variable, value in data.values():
+                self.stage.constant(f"{group}/{variable.name}", value, variable.dimensions)
+                self.stage.coordinates(group, variable)
         self._warmup_statistics = [*self._common_statistics(), _statistic("window")]
         self.warmup = self._table("warmup_", self._warmup_statistics, self.mark.warmup_draws)
         self.statistics: list[Variable] = []
@@ -115,6 +115,12 @@ class Trace:
         for group in ("posterior", "sample_stats", *PREDICTED):
             self.stage.remove(group)
         self.kept, self.mark.draws, self.mark.next_check, self.mark.watchlist = None, 0, 0, []
+        self.mark.checking = 0
+
+    def discard_warmup(self) -> None:
+        for group in ("warmup_posterior", "warmup_sample_stats", "starts"):
+            self.stage.remove(group)
+        self.warmup = self._table("warmup_", self._warmup_statistics, 0)
 
     def append(self, phase: Phase, rows: Rows) -> None:
         table, wanted = self.warmup, self._warmup_statistics
@@ -149,12 +155,15 @@ class Trace:
             self.stage.array(path, values.shape, [HISTORY_CHUNK], dtype, ["check"])[:] = values
 
 
+def _data_groups(program: Program) -> dict[str, dict[str, Datum]]:
+    return {"observed_data": program.observed, "constant_data": program.constants}
+
+
 def array_names(program: Program) -> list[str]:
     """Those that the user chose, with their groups."""
-    drawn = {name for v in program.variables for name in (v.name, *v.coords)}
-    return sorted(
-        [*(f"posterior/{n}" for n in drawn), *(f"observed_data/{n}" for n in program.observed)]
-    )
+    drawn = {f"posterior/{name}" for v in program.variables for name in (v.name, *v.coords)}
+    given = {f"{group}/{name}" for group, data in _data_groups(program).items() for name in data}
+    return sorted(drawn | given)
 
 
 def _statistic(name: str) -> Variable:

@@ -9,6 +9,7 @@ import numpy as np
 from runner.store.bucket import Bucket, StoreError, bucket_at
 from runner.store.segments import Segment, commit, segment_key
 from samplers.chain import Chain
+from samplers.compiling import leave_in_python
 from samplers.density import Density, Halted
 from samplers.errands import Errands
 from samplers.errors import InputError, RunError
@@ -49,6 +50,7 @@ def joined(parts: list[Rows], axis: int = 0) -> Rows:
 
 
 def row_maker(program: Program, phase: Phase, seed: int, number: int) -> Chain | Errands:
+    leave_in_python(program, phase.uncompiled)
     kind = Chain if phase.gives_draws else Searcher if phase.is_search else Prober
     return kind(program, phase, seed, number)
 

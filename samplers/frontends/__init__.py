@@ -18,7 +18,7 @@ def program_of(
     if isinstance(stated, Mapping):
         is_pymc = "model" in stated and "parameters" not in stated
         stated = stated["model"] if is_pymc else Model.from_names(stated)
-    if callable(stated) and flat.INITIAL in given:
+    if callable(stated) and flat.is_given(given):
         return flat.program_of(stated, given)
     if isinstance(stated, Model):
         return jax_model.with_gradient(stated, bind(stated, given, prepared))

@@ -28,11 +28,18 @@ def as_data(initial: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dic
     return {**data, INITIAL: walkers}
 
 
+def is_given(data: Any) -> bool:
+    """Whether these data are a flat function's, which reach it as the objects that they are."""
+    return isinstance(data, Mapping) and INITIAL in data
+
+
 def program_of(log_prob: Callable[..., Any], given: Mapping[str, Any]) -> Program:
     positional = sorted((n for n in given if n.startswith("arg_")), key=lambda n: int(n[4:]))
     keywords = [name for name in given if name.startswith("kwarg_")]
     signature = ", ".join(["theta", *positional, *keywords])
     passed = ", ".join(["theta", *positional, *(f"{name[6:]}={name}" for name in keywords)])
+    if wrong := next((name[6:] for name in keywords if not name[6:].isidentifier()), None):
+        raise InputError(f"{wrong!r} in `kwargs` is not the name of an argument.")
 
     def wrapped(suffix: str) -> Any:
         text = compile(f"lambda {signature}: log_prob({passed}){suffix}", "<glue flat>", "eval")

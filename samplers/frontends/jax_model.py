@@ -1,5 +1,7 @@
 """Densities written in jax.numpy: compiled by JAX, in float64, with its gradient."""
 
+import functools
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -7,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from samplers.arrays import Vector
 from samplers.density import Density
 from samplers.errors import InputError
 from samplers.glue import UserFunction
 from samplers.model import Model
-from samplers.program import Program
+from samplers.moves import Function
+from samplers.program import DENSITY_ROLES, Program
 from samplers.scope import call_by_name
-
-DENSITIES = ("log_density", "log_prior", "log_likelihood")
 
 
 def configure() -> None:
@@ -29,7 +31,7 @@ def configure() -> None:
 def with_gradient(model: Model, program: Program) -> Program:
     """The program as it is, unless its density gives JAX arrays and can be traced."""
     layout = program.layout
-    functions = {role: f for role, f in model.functions().items() if role in DENSITIES}
+    functions = {role: f for role, f in model.functions().items() if role in DENSITY_ROLES}
     if "jax" not in sys.modules or layout.counts:
         return program
     import jax
@@ -46,15 +48,19 @@ def with_gradient(model: Model, program: Program) -> Program:
     sizes = [slot.variable.size for slot in layout.slots.values()]
     continuous = np.repeat([not slot.variable.integer for slot in layout.slots.values()], sizes)
 
+    def total(values: Any) -> Any:
+        return sum(term(values) for term in terms.values())
+
     def gradient(values: Any) -> Any:
-        height, slopes = jax.value_and_grad(lambda v: sum(term(v) for term in terms.values()))(
-            values
-        )
+        height, slopes = jax.value_and_grad(total)(values)
         return jax.numpy.concatenate([height[None], slopes[continuous]])
 
     wanted = terms if model.gradient else {**terms, "gradient": gradient}
     try:
-        built = {role: jax.jit(term).lower(example).compile() for role, term in wanted.items()}
+        built = {
+            role: on_values(function, terms.get(role, total), example)
+            for role, function in wanted.items()
+        }
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         for untraced in (program.functions[role] for role in functions):
@@ -63,12 +69,30 @@ def with_gradient(model: Model, program: Program) -> Program:
         return program
     for role, function in built.items():
         takes = program.functions[role].takes if role in program.functions else []
-        program.functions[role] = UserFunction(role, _on_values(function), takes, engine="JAX")
+        program.functions[role] = UserFunction(role, function, takes, engine="JAX")
     return program
 
 
-def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda values, _supplied, _rng: np.asarray(function(values))
+def on_values(function: Function, indexing: Function, example: Vector) -> Function:
+    """Compiled, and raising IndexError where `indexing` has an index out of range."""
+    import jax
+
+    from samplers.frontends import jax_indices
+
+    def marked(values: Any) -> Any:
+        is_wrong = jax_indices.is_out_of_range(indexing, values)
+        return jax.numpy.where(is_wrong, np.nan, function(values))
+
+    compiled = jax.jit(marked).lower(example).compile()
+    explained = jax.jit(functools.partial(jax_indices.index_error, indexing))
+
+    def call(values: Vector, _supplied: Any, _rng: Any) -> Any:
+        results = np.asarray(compiled(values))
+        if math.isnan(results.flat[0]) and (cause := explained(values).get()):
+            raise IndexError(f"{cause.strip()} {jax_indices.ADVICE}")
+        return results
+
+    return call
 
 
 def _gives_jax(role: str, function: Callable[..., Any], program: Program, values: Any) -> bool:

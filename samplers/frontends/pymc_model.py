@@ -12,21 +12,20 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.backends.arviz import find_observations
+from pymc.backends.arviz import find_constants, find_observations
 from pytensor.graph.replace import graph_replace
 
 from samplers.errors import InputError
+from samplers.frontends.pymc_supports import check_deterministic, parameter_of
 from samplers.glue import UserFunction, compile_glue
-from samplers.layout import Layout, plain_labels
+from samplers.labels import plain_labels
+from samplers.layout import Layout
 from samplers.native.build import PASSING
 from samplers.native.frame import put
-from samplers.parameters import Integer, Parameter, Real
 from samplers.program import Program
 from samplers.schedule import schedule_of
 from samplers.scope import Data
-from samplers.variable import Variable, check_names
-
-UNBOUNDED = 2**31
+from samplers.variable import Datum, Variable, check_names
 
 
 def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
@@ -34,21 +33,18 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         raise InputError("The PyMC model has no free variables.")
     point = _initial_point(model)
     parameters = {
-        value.name: _parameter(model, model.values_to_rvs[value], point[value.name])
+        value.name: parameter_of(model, model.values_to_rvs[value], point[value.name])
         for value in model.value_vars
     }
     layout = Layout(parameters, {})
     flat = pt.vector("values", dtype="float64", shape=(layout.size,))
     pieces = {
-        value: pt.specify_shape(
-            flat[layout.slots[value.name].values].reshape(point[value.name].shape),
-            point[value.name].shape,
-        ).astype(value.dtype)
+        value: _shaped_like(value, flat[layout.slots[value.name].values], point[value.name].shape)
         for value in model.value_vars
     }
 
     def of_flat(outputs: list[Any]) -> Any:
-        joined = pt.concatenate([output.ravel().astype("float64") for output in outputs])
+        joined = pt.concatenate([_tensor(output).ravel().astype("float64") for output in outputs])
         joined = graph_replace(joined, pieces, strict=False)
         shared = pytensor.compile.SharedVariable
         inputs = pytensor.graph.graph_inputs([joined])
@@ -59,9 +55,12 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         }
         return graph_replace(joined, frozen, strict=False) if frozen else joined
 
-    density = pm.pytensorf.rewrite_pregrad(model.logp(jacobian=jacobian))
     stored = [*model.free_RVs, *model.deterministics]
     expressions = model.replace_rvs_by_values(stored)
+    density = model.logp(jacobian=jacobian)
+    check_deterministic(model, density, dict(zip(stored, expressions, strict=True)))
+    examples = _evaluated(model, [density, *expressions], point)[1:]
+    density = pm.pytensorf.rewrite_pregrad(density)
     graphs = {"log_density": of_flat([density]), "derived": of_flat(expressions)}
     if slopes := _slopes(density, model.continuous_value_vars):
         graphs["gradient"] = of_flat([density, *slopes])
@@ -70,19 +69,15 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
     coords = {
         dim: plain_labels(labels) for dim, labels in model.coords.items() if labels is not None
     }
-    quick = pytensor.function(
-        model.value_vars, expressions, mode="FAST_COMPILE", on_unused_input="ignore"
-    )
-    examples = quick(*(point[value.name] for value in model.value_vars))
     variables = [
         _variable(model, rv.name, example, coords, derived=rv not in model.free_RVs)
         for rv, example in zip(stored, examples, strict=True)
     ]
-    observed = {
-        name: (value, _variable(model, name, value, coords).dimensions)
-        for name, value in find_observations(model).items()
-    }
-    check_names(observed)
+    observed, constants = (
+        {name: Datum(_variable(model, name, value, coords), value) for name, value in found.items()}
+        for found in (find_observations(model), find_constants(model))
+    )
+    check_names([*observed, *constants])
     schedule = schedule_of((), layout, data, functions)
     return Program(
         layout,
@@ -93,9 +88,40 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         stores_values=False,
         derived=variables,
         observed=observed,
-        coords=coords,
+        constants=constants,
         original=model,
     )
+
+
+def _tensor(variable: Any) -> Any:
+    """Those of `pymc.dims` have named dimensions, and no methods by axis."""
+    return variable.values if hasattr(variable.type, "dims") else variable
+
+
+def _shaped_like(value: Any, flat: Any, shape: tuple[int, ...]) -> Any:
+    tensor = pt.specify_shape(flat.reshape(shape), shape).astype(value.dtype)
+    if not hasattr(value.type, "dims"):
+        return tensor
+    from pytensor.xtensor import as_xtensor
+
+    return as_xtensor(tensor, dims=value.type.dims)
+
+
+def _evaluated(model: Any, outputs: list[Any], point: dict[str, Any]) -> list[Any]:
+    """Uncompiled, so that an index out of range raises where machine code would read on."""
+    outputs = [_tensor(output) for output in outputs]
+    quick = pytensor.function(
+        model.value_vars, outputs, mode="FAST_COMPILE", on_unused_input="ignore"
+    )
+    try:
+        with np.errstate(all="ignore"):
+            return list(quick(*(point[value.name] for value in model.value_vars)))
+    except Exception as error:  # from any operation
+        raise InputError(f"The model fails at its initial point: {_first_line(error)}") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _initial_point(model: Any) -> dict[str, Any]:
@@ -106,7 +132,10 @@ def _initial_point(model: Any) -> dict[str, Any]:
         initval_strategies=model.rvs_to_initial_values,
         return_transformed=True,
     )
-    found = pm.compile([], values, mode="FAST_COMPILE", random_seed=0)()
+    try:
+        found = pm.compile([], list(map(_tensor, values)), mode="FAST_COMPILE", random_seed=0)()
+    except Exception as error:  # from any operation
+        raise InputError(f"The model has no initial point: {_first_line(error)}") from None
     names = [model.rvs_to_values[rv].name for rv in model.free_RVs]
     return dict(zip(names, map(np.asarray, found), strict=True))
 
@@ -119,40 +148,12 @@ def _slopes(density: Any, continuous: list[Any]) -> list[Any]:
         return []
 
 
-def _parameter(model: Any, rv: Any, start: Any) -> Parameter:
-    if start.dtype.kind == "f":
-        return Real(start.shape)
-    kind = getattr(rv.owner.op, "name", None) or ""
-    if start.ndim and getattr(rv.owner.op, "ndim_supp", 0):
-        raise InputError(
-            f"{rv.name!r} is a discrete vector with a joint constraint. Marginalise it."
-        )
-    low, high = -UNBOUNDED, UNBOUNDED
-    arguments = rv.owner.op.dist_params(rv.owner) if hasattr(rv.owner.op, "dist_params") else []
-
-    def fixed(argument: Any) -> bool:
-        return not set(pytensor.graph.ancestors([argument])) & set(model.free_RVs)
-
-    def known(argument: Any) -> Any:
-        return pm.draw(argument, mode="FAST_COMPILE", random_seed=0)
-
-    if kind == "bernoulli":
-        low, high = 0, 1
-    elif kind == "categorical":
-        low, high = 0, known(arguments[0]).shape[-1] - 1
-    elif kind == "discrete_uniform" and all(map(fixed, arguments)):
-        low, high = map(known, arguments)
-    elif kind == "binomial" and fixed(arguments[0]):
-        low, high = 0, known(arguments[0])
-    return Integer(low, high, start.shape)
-
-
 def _variable(model: Any, name: str, example: Any, coords: Any, derived: bool = False) -> Variable:
     example = np.asarray(example)
     named = model.named_vars_to_dims.get(name) or [None] * example.ndim
     dims = tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))
-    own = {dim: coords[dim] for dim in dims if dim in coords}
-    return Variable(name, example.shape, dims, own, example.dtype.kind in "iub", derived)
+    is_whole = example.dtype.kind in "iub"
+    return Variable(name, example.shape, dims, integer=is_whole, derived=derived).labelled(coords)
 
 
 def _compiled(role: str, flat: Any, graph: Any) -> UserFunction:

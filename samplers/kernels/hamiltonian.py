@@ -20,6 +20,7 @@ from samplers.native import Struct, compiled, entry
 
 DIVERGENT_ERROR = 1000.0
 MOST_STEPS = 1024
+WALL = -math.inf  # in place of an energy
 
 
 class Dynamics(Struct):
@@ -67,9 +68,10 @@ def launch(target: Target, dynamics: Dynamics) -> float:
 
 @compiled
 def leapfrog(target: Target, dynamics: Dynamics, step_size: float) -> float:
-    """One step of `target.proposal` and the momentum. Returns the energy: inf beyond a wall."""
+    """One step of `target.proposal` and the momentum. Returns the energy, or `WALL`."""
     momentum, force, velocity = dynamics.momentum, dynamics.force, dynamics.work
     position, scale, coordinates = target.proposal.position, dynamics.scale, dynamics.coordinates
+    before = log_density(target, target.proposal)
     for i in range(momentum.size):
         momentum[i] += 0.5 * step_size * force[i]
         velocity[i] = momentum[i]
@@ -78,7 +80,9 @@ def leapfrog(target: Target, dynamics: Dynamics, step_size: float) -> float:
         position[coordinates[i]] += step_size * scale[i] * velocity[i]
     density = evaluate(target, target.proposal, True)
     if density == -math.inf:
-        return math.inf
+        # A step that was flung out, or that overflowed, has diverged. A calm one has met a wall.
+        is_calm = 0.5 * dot(momentum, momentum) - before - target.energy < DIVERGENT_ERROR
+        return WALL if is_calm and not math.isnan(target.proposal.log_prior) else math.inf
     update_force(dynamics, target.proposal)
     for i in range(momentum.size):
         momentum[i] += 0.5 * step_size * force[i]
@@ -88,10 +92,9 @@ def leapfrog(target: Target, dynamics: Dynamics, step_size: float) -> float:
 @compiled
 def has_ended(target: Target, error: float) -> bool:
     """Whether the trajectory has met a wall or diverged. Only divergence is counted."""
-    if error < DIVERGENT_ERROR:
+    if WALL < error < DIVERGENT_ERROR:
         return False
-    if log_density(target, target.proposal) > -math.inf:
-        target.divergences += 1
+    target.divergences += error != WALL
     return True
 
 

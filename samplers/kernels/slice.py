@@ -8,7 +8,7 @@ from samplers.kernels.target import Target, copy, copy_point, current_density, e
 from samplers.kernels.transforms import SIMPLEX, length
 from samplers.native import compiled, entry
 
-DOUBLINGS = 12
+DOUBLINGS = 30  # a prior may be a billion times wider than the first guess
 SHRINKS = 200
 
 

@@ -7,14 +7,14 @@ import math
 
 import numpy as np
 
-from samplers.arrays import Vector
+from samplers.arrays import Indices, Matrix, Vector
 from samplers.kernels.transforms import INTEGER, Span, constrain, pull_back, unconstrain
 from samplers.native import Address, Struct, call, compiled, entry
 from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame
 
 # Why a chain cannot go on. Once one is set, every evaluation gives -inf at once.
 HALTED, EXCEPTION, INFINITE, CUT, WRONG_SIZE, IMPOSSIBLE_DRAW = range(1, 7)
-BISECTIONS = 40
+RESOLUTION = 1e-12  # of the distance to an undefined region's edge
 
 
 class Routine(Struct):
@@ -51,11 +51,17 @@ class Target(Struct):
     reference_mean: Vector  # of the normal that tempering starts from; empty if that is the prior
     reference_scale: Vector
     evaluator: Address
+    bounded: Indices  # the coordinates that have limits
+    limits: Matrix  # theirs, lower and upper
+    extrapolator: Address  # fills in `outer`, a point beyond those; 0 while it is at work
+    outer: Point
     prior_weight: float = 1.0
     likelihood_weight: float = 1.0
     jacobian_weight: float = 1.0  # 0 for the density on the natural scale
     reference_weight: float = 0.0
     floor: float = math.inf  # an undefined region may only border densities below this
+    may_be_cut: bool = False  # only a region of +inf is held to the floor
+    is_infinite: bool = False  # the latest undefined term was +inf
     evaluations: int = 0
     undefined: int = 0
     divergences: int = 0
@@ -120,13 +126,33 @@ def invoke(target: Target, routine: Routine, values: Vector) -> int:
 @compiled
 def _term(target: Target, routine: Routine, point: Point) -> float:
     count = invoke(target, routine, point.values)
-    if count < 0:
-        return math.nan if count == UNDEFINED else -math.inf
-    value: float = target.frame.results[0]
-    if value == math.inf:
-        target.fault = INFINITE
+    if count < 0 and count != UNDEFINED:
         return -math.inf
+    value: float = math.nan if count < 0 else target.frame.results[0]
+    if not value < math.inf:  # far from the mass, +inf is an overflow like any other
+        target.is_infinite = value == math.inf
+        return math.nan
     return value
+
+
+@compiled
+def _is_beyond_limits(target: Target, position: Vector) -> bool:
+    for i in range(target.bounded.size):
+        if not target.limits[0, i] <= position[target.bounded[i]] <= target.limits[1, i]:
+            return True
+    return False
+
+
+@compiled
+def _call_model(target: Target, point: Point, with_gradient: bool) -> None:
+    target.evaluations += 1
+    point.log_prior = _term(target, target.gradient if with_gradient else target.prior, point)
+    if point.log_prior > -math.inf:
+        if with_gradient:
+            slopes = target.frame.results[1:]
+            pull_back(target.spans, point.values, slopes, target.jacobian_weight, point.gradient)
+        elif target.likelihood.fast:
+            point.log_likelihood = _term(target, target.likelihood, point)
 
 
 @compiled
@@ -137,14 +163,12 @@ def _compute(target: Target, point: Point, with_gradient: bool) -> float:
     point.has_density, point.has_gradient = True, with_gradient
     if point.log_jacobian == -math.inf:
         return -math.inf
-    target.evaluations += 1
-    point.log_prior = _term(target, target.gradient if with_gradient else target.prior, point)
-    if point.log_prior > -math.inf:
-        if with_gradient:
-            slopes = target.frame.results[1:]
-            pull_back(target.spans, point.values, slopes, target.jacobian_weight, point.gradient)
-        elif target.likelihood.fast:
-            point.log_likelihood = _term(target, target.likelihood, point)
+    if target.extrapolator and _is_beyond_limits(target, point.position):
+        copy_point(point, target.outer)
+        call(target.extrapolator, target.frame)
+        copy_point(target.outer, point)
+    else:
+        _call_model(target, point, with_gradient)
     for i in range(target.reference_mean.size):
         scale = target.reference_scale[i]
         deviation = (point.position[i] - target.reference_mean[i]) / scale
@@ -156,7 +180,10 @@ def _compute(target: Target, point: Point, with_gradient: bool) -> float:
 def _borders_the_mass(target: Target, point: Point) -> bool:
     """Bisect from an undefined point toward the current one: is the density at the edge high?"""
     probe, inside, outside = target.probe, 0.0, 1.0
-    for _ in range(BISECTIONS):
+    for i in range(point.position.size):
+        if not abs(point.position[i]) < math.inf:
+            return False
+    while outside - inside > RESOLUTION * outside and outside > 1e-300:
         middle = (inside + outside) / 2
         for i in range(probe.position.size):
             start = target.current.position[i]
@@ -168,7 +195,7 @@ def _borders_the_mass(target: Target, point: Point) -> bool:
         total = _compute(target, probe, False)
         if math.isnan(total):
             outside = middle
-        elif total + probe.log_jacobian < target.floor:
+        elif total + target.jacobian_weight * probe.log_jacobian < target.floor:
             return False
         else:
             inside = middle
@@ -180,8 +207,9 @@ def _borders_the_mass(target: Target, point: Point) -> bool:
 def evaluator(target: Target, point: Point, with_gradient: int) -> float:
     if math.isnan(_compute(target, point, with_gradient != 0)):
         target.undefined += 1
-        if target.floor < math.inf and _borders_the_mass(target, point):
-            target.fault = CUT
+        is_held = target.floor < math.inf and (target.is_infinite or not target.may_be_cut)
+        if is_held and _borders_the_mass(target, point) and not target.fault:
+            target.fault = INFINITE if target.is_infinite else 0 if target.may_be_cut else CUT
     return log_density(target, point)
 
 

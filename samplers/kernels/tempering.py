@@ -8,6 +8,7 @@ from samplers.kernels.target import (
     Point,
     Target,
     catch_up,
+    copy,
     copy_point,
     evaluate,
 )
@@ -21,6 +22,7 @@ class Ladder(Struct):
     points: list[Point]
     stages: list[Stage]  # for every rung but the last
     from_reference: Indices  # whether each rung's replica has seen rung 0 since the last rung
+    prior_only: list[Point]  # a chain that ignores the likelihood, if the prior is the reference
     sweeps: int = 0
     round_trips: int = 0
     misses: int = 0  # draws from the reference at which the density is zero
@@ -55,6 +57,19 @@ def _draw_reference(target: Target, ladder: Ladder) -> None:
 
 
 @compiled
+def _move_on_prior(target: Target, ladder: Ladder, point: Point) -> None:
+    """The rungs keep to where the likelihood is positive, and this measures how much that is."""
+    likelihood, target.likelihood.fast = target.likelihood.fast, 0
+    point.log_likelihood = 0.0
+    copy_point(point, target.current)
+    run_stages(target, ladder.stages)
+    copy_point(target.current, point)
+    target.likelihood.fast = likelihood
+    copy(point.position, target.proposal.position)
+    ladder.misses += not evaluate(target, target.proposal, False) > -math.inf
+
+
+@compiled
 def temper(target: Target, ladder: Ladder) -> None:
     """Move the hot rungs, then swap the even or the odd pairs, in turn."""
     last, floor = ladder.powers.size - 1, target.floor
@@ -70,6 +85,8 @@ def temper(target: Target, ladder: Ladder) -> None:
             run_stages(target, ladder.stages)
         copy_point(target.current, ladder.points[rung])
     _set_power(target, 1.0)
+    for point in ladder.prior_only:
+        _move_on_prior(target, ladder, point)
     target.floor = floor
 
     seen = ladder.from_reference

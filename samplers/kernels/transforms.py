@@ -7,6 +7,7 @@ from samplers.native import Struct, compiled
 
 BOUNDED, INTEGER, ORDERED, SIMPLEX = range(4)
 TINY = 5e-324
+PRESSED = 10.0  # a coordinate nearer 0 leaves its value well inside
 
 
 class Span(Struct):
@@ -28,7 +29,10 @@ def length(span: Span, values: Vector) -> int:
 
 @compiled
 def constrain(spans: list[Span], position: Vector, values: Vector) -> float:
-    """Fill `values`, and return the log Jacobian: -inf where a value rounds onto its bound."""
+    """Fill `values`, and return the log Jacobian: -inf where one overflows or two are tied.
+
+    A value that rounds onto its bound becomes the nearest number inside.
+    """
     log_jacobian = 0.0
     for span in spans:
         free, natural = position[span.position_start :], values[span.value_start :]
@@ -46,7 +50,9 @@ def constrain(spans: list[Span], position: Vector, values: Vector) -> float:
                     low = natural[i - 1]
                 natural[i], log_slope = _constrain_one(free[i], low, high)
                 if not low < natural[i] < high:
-                    return -math.inf
+                    if span.kind == ORDERED or not abs(natural[i]) < math.inf:
+                        return -math.inf
+                    natural[i] = math.nextafter(natural[i], high if natural[i] <= low else low)
                 log_jacobian += log_slope
         for i in range(size, span.capacity):
             natural[i] = math.nan
@@ -68,15 +74,18 @@ def _constrain_one(free: float, low: float, high: float) -> tuple[float, float]:
 @compiled
 def _constrain_simplex(free: Vector, natural: Vector, size: int) -> float:
     """The inverse of the log ratios to the last element."""
-    scale, log_jacobian = 1.0, 0.0
+    top, scale, log_jacobian = 0.0, 0.0, 0.0
     for i in range(size - 1):
-        scale += math.exp(free[i])
+        top = free[i] if free[i] > top else top
     for i in range(size):
-        natural[i] = (math.exp(free[i]) if i < size - 1 else 1.0) / scale
-        if not natural[i] > 0:
-            return -math.inf
-        log_jacobian += math.log(natural[i])
-    return log_jacobian
+        log_ratio = (free[i] if i < size - 1 else 0.0) - top
+        natural[i] = math.exp(log_ratio)
+        scale, log_jacobian = scale + natural[i], log_jacobian + log_ratio
+    for i in range(size):
+        natural[i] = natural[i] / scale + TINY
+    if size and not log_jacobian > -math.inf:
+        return -math.inf
+    return log_jacobian - size * math.log(scale) if size else 0.0
 
 
 @compiled
@@ -91,6 +100,8 @@ def unconstrain(span: Span, values: Vector, position: Vector) -> bool:
         if not (low <= value <= high and abs(value) < math.inf):
             return False
         total += value
+        if span.kind == BOUNDED and _is_pressed(free[i], value, low, high):
+            continue  # the coordinate knows better than the value how close it is
         # A draw that rounded onto its bound is taken to lie just inside.
         above = value - low if value > low else abs(low) * 3e-16 + TINY
         below = high - value if value < high else abs(high) * 3e-16 + TINY
@@ -106,6 +117,17 @@ def unconstrain(span: Span, values: Vector, position: Vector) -> bool:
         else:
             free[i] = math.log(above) - (math.log(below) if high < math.inf else 0.0)
     return span.kind != SIMPLEX or size == 0 or abs(total - 1) < 1e-8
+
+
+@compiled
+def _is_pressed(free: float, value: float, low: float, high: float) -> bool:
+    """Whether the coordinate rounds onto a bound, and the value is the number beside that."""
+    if free > -PRESSED and (free < PRESSED or high - low == math.inf):
+        return False
+    rounded = _constrain_one(free, low, high)[0]
+    return (rounded == low and value == math.nextafter(low, high)) or (
+        rounded == high and value == math.nextafter(high, low)
+    )
 
 
 @compiled

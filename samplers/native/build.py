@@ -23,11 +23,13 @@ import platformdirs
 from numba.core import registry, runtime
 from numba.extending import register_jitable
 
+from samplers.native.reclaiming import reclaiming
 from samplers.native.struct import Address, Struct, numba_type_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PASSING = "passing"  # begins the identity of code that no later process will ask for
-TIED_TO_PROCESS = ("numba.dynamic.globals", ".numba.unresolved$")
+HOLDS_ADDRESSES = "numba.dynamic.globals"  # of this process, as of a large global array
+RECURSES = ".numba.unresolved$"
 CALLS_PYTHON = ("PySys_WriteStdout", "PyObject_Call")  # through an environment that stays here
 _LOCK = threading.RLock()
 
@@ -42,7 +44,8 @@ class MachineCode(msgspec.Struct, frozen=True):
 
 known_code: dict[str, MachineCode] = {}
 """What this process has built or read. Handing it to another spares that one the compilation."""
-_loaded: dict[str, tuple[Address, object]] = {}
+_tied: dict[str, tuple[MachineCode | None, Any]] = {}  # to this process, with Numba's function
+_loaded: dict[tuple[str, int], tuple[Address, object]] = {}  # by key and thread
 
 
 def compiled(function: Function) -> Function:
@@ -69,7 +72,8 @@ class Entry:
             signature = numba.float64(*map(numba_type_of, self._parameters))
             return numba.cfunc(signature, error_model="numpy", _nrt=False)(self.function)
 
-        return address_of(f"{self.function.__module__}.{self.function.__name__}", build)
+        name = f"{self.function.__module__}.{self.function.__name__}"
+        return address_of(name, build, allocates=False)
 
     @functools.cached_property
     def _callable(self) -> Callable[..., float]:
@@ -92,20 +96,23 @@ def cache_folder() -> Path:
     return Path(os.environ.get("MCMC_CACHE") or platformdirs.user_cache_dir("mcmc-runner"))
 
 
-def address_of(identity: str, build: Callable[[], Any]) -> Address:
-    """The address of `build()`, a Numba cfunc. `identity` must fix all that the code depends on."""
+def address_of(identity: str, build: Callable[[], Any], *, allocates: bool = True) -> Address:
+    """The address of `build()`, a Numba cfunc. `identity` must fix all that the code depends on.
+
+    One that allocates must be a function of a frame, and may not be run by two threads at once.
+    """
     key = _key(identity)
+    place = key, threading.get_ident() if allocates else 0
     with _LOCK:
-        if key not in _loaded:
-            code = known_code.get(key) or _read(key)
-            if code is None and (code := _compile(key, build)) and not identity.startswith(PASSING):
-                _write(key, code)
-            if code is not None:
-                known_code[key] = code
-                if code.failure:
-                    raise CompileError(code.failure)
-                _loaded[key] = _load(code)
-        return _loaded[key][0]
+        if place not in _loaded:
+            if key not in known_code and key not in _tied:
+                _obtain(key, build, is_kept=not identity.startswith(PASSING))
+            function: Any
+            code, function = _tied.get(key) or (known_code[key], None)
+            if code and code.failure:
+                raise CompileError(code.failure)
+            _loaded[place] = _load(code) if code else (function.address, function)
+        return _loaded[place][0]
 
 
 def is_portable(identity: str) -> bool:
@@ -140,7 +147,11 @@ def _machine() -> Any:
     return target.create_target_machine(name, features, opt=3, codemodel="jitdefault", jit=True)
 
 
-def _compile(key: str, build: Callable[[], Any]) -> MachineCode | None:
+def _obtain(key: str, build: Callable[[], Any], is_kept: bool) -> None:
+    """Put the code in `known_code`, or in `_tied` if no other process could run it."""
+    if stored := _read(key):
+        known_code[key] = stored
+        return
     try:
         with warnings.catch_warnings(action="ignore"):
             function = build()
@@ -148,12 +159,18 @@ def _compile(key: str, build: Callable[[], Any]) -> MachineCode | None:
         code = MachineCode(failure=str(error))
     else:
         text = function.inspect_llvm()
-        signs = TIED_TO_PROCESS + (CALLS_PYTHON if "missing Environment" in text else ())
-        if any(sign in text for sign in signs):
-            _loaded[key] = function.address, function  # it holds addresses of this process
-            return None
-        code = MachineCode(function.native_name, _machine().emit_object(llvm.parse_assembly(text)))
-    return code
+        calls_python = "missing Environment" in text and any(sign in text for sign in CALLS_PYTHON)
+        if calls_python or RECURSES in text:
+            _tied[key] = None, function
+            return
+        text, symbol = reclaiming(text, function.native_name)
+        code = MachineCode(symbol, _machine().emit_object(llvm.parse_assembly(text)))
+        if HOLDS_ADDRESSES in text:
+            _tied[key] = code, function
+            return
+    known_code[key] = code
+    if is_kept:
+        _write(key, code)
 
 
 def _load(code: MachineCode) -> tuple[Address, object]:

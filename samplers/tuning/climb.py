@@ -15,6 +15,7 @@ from samplers.tuning.peaks import Peak
 FLAT = 0.02  # a squared whitened slope below this is the top: within 0.15 sd of it
 STALL = 6  # steps that together gain nothing
 ROUNDS = 6
+BRACKETINGS = 12  # each by up to a factor of 100
 DIFFERENCE = 1e-4  # in standard deviations, once the factor is known
 
 
@@ -65,6 +66,21 @@ class Climber:
                     slope[i] = rise / signed
                     break
         return slope
+
+    def widths(self, position: Vector) -> Vector:
+        """Along each axis, about the least distance over which the log-density bends by a half."""
+        height = self.height(position)
+        sizes = np.abs(position[self.moving])
+        widths, most = 1e-4 * np.where(sizes > 0, sizes, 1), np.maximum(sizes, 1)
+        for i, axis in enumerate(np.eye(self.moving.size)):
+            for _ in range(BRACKETINGS):
+                sides = [self.height(self.moved(position, s * widths[i] * axis)) for s in (-1, 1)]
+                bend = abs(height - (np.mean(sides) if min(sides) > -np.inf else max(sides)))
+                growth = float(np.clip(np.sqrt(0.5 / np.float64(bend)), 0.01, 100))
+                widths[i] = min(growth * widths[i], most[i])
+                if 1 / 3 < growth < 3 or widths[i] == most[i]:
+                    break
+        return widths
 
     def _along(
         self, position: Vector, height: float, shift: Vector, promise: float, distance: float

@@ -1,12 +1,14 @@
-"""Tuning a temperature ladder, and the evidence that it yields (Syed et al. 2022)."""
+"""Tuning a temperature ladder (Syed et al. 2022)."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from samplers.arrays import Array, Matrix, Vector
 from samplers.phase import Tempering
 
 FIRST_RUNGS = 10
 MOST_RUNGS = 64
+SPACED = 0.7  # a higher rejection rate says little of how wide the gap is
 
 
 def first_ladder(starts: Matrix, means: Matrix | None, scales: Matrix | None) -> Tempering:
@@ -28,23 +30,14 @@ def rejection_rates(powers: Vector, tilts: Array) -> Vector:
 
 def retuned(ladder: Tempering, tilts: Array, ends: Array) -> Tempering:
     """Space the rungs for equal rejection rates, about twice as many as those rates sum to."""
-    barrier = np.concatenate([[0], np.cumsum(rejection_rates(ladder.powers, tilts) + 1e-6)])
+    rates = rejection_rates(ladder.powers, tilts)
+    barrier = np.concatenate([[0], np.cumsum(rates + 1e-6)])
     rungs = int(np.clip(np.ceil(2.5 * barrier[-1]) + 2, 4, MOST_RUNGS))
     levels = np.linspace(0, barrier[-1], rungs)
-    # Interpolated in a high root, since useful powers crowd toward 0 over many orders.
-    powers = np.interp(levels, barrier, ladder.powers**0.25) ** 4
+    # A power begins to tell at one over the spread of the reference's tilts. From there on, equal
+    # rates need equal ratios.
+    spread = float(np.clip(np.ptp(np.quantile(tilts[..., 0], [0.1, 0.9])), 1, 1e300))
+    powers = np.sinh(np.interp(levels, barrier, np.arcsinh(spread * ladder.powers)))
     nearest = np.rint(np.interp(levels, barrier, np.arange(barrier.size))).astype(int)
-    return Tempering(powers, ends[:, nearest], ladder.reference_mean, ladder.reference_scale)
-
-
-def log_evidence_terms(powers: Vector, tilts: Array, hit_rate: Array) -> tuple[float, Array]:
-    """The log evidence by geometric bridges, and a series whose mean has the same error."""
-    half_gaps = np.diff(powers) / 2
-    estimate, influence = float(np.log(hit_rate.mean())), hit_rate / hit_rate.mean()
-    for sign, exponents in ((1, half_gaps * tilts[..., :-1]), (-1, -half_gaps * tilts[..., 1:])):
-        highest = exponents.max(axis=(0, 1))
-        terms = np.exp(exponents - highest)
-        means = terms.mean(axis=(0, 1))
-        estimate += sign * float(np.sum(highest + np.log(means)))
-        influence = influence + sign * (terms / means).sum(axis=2)
-    return estimate, influence
+    is_spaced = bool(rates.max() < SPACED) or ladder.powers.size == MOST_RUNGS
+    return replace(ladder, powers=powers / powers[-1], starts=ends[:, nearest], is_spaced=is_spaced)

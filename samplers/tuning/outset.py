@@ -34,6 +34,8 @@ from samplers.tuning.peaks import (
 SAMPLERS = ("auto", *FAMILIES, "tempering")
 OVERDISPERSION = 2.0
 GUIDES = 4
+MOST_SINGLES = 2
+MOST_SURVEYS = 5  # then a basin with a fiftieth of the starts is missed once in 150 runs
 MOST_ABANDONED = 2  # climbs; more may all have been on their way to one mode
 HOW_TO_GET_A_GRADIENT = "Define `gradient`, write the density in jax.numpy, or use a PyMC model."
 
@@ -50,16 +52,23 @@ class Aims(NamedTuple):
 
 
 def check_sampler(program: Program, sampler: str) -> None:
+    if cause := unfit(program, sampler):
+        raise InputError(cause)
+
+
+def unfit(program: Program, sampler: str) -> str:
+    """Why the sampler cannot run this model; empty if it can."""
     if sampler not in SAMPLERS:
-        raise InputError(f"There is no sampler {sampler!r}. {suggestion(sampler, SAMPLERS)}")
+        return f"There is no sampler {sampler!r}. {suggestion(sampler, SAMPLERS)}"
     blocks = program.schedule.blocks
     if sampler in FAMILIES and not any(isinstance(block, Automatic) for block in blocks):
-        raise InputError(f"The model's `moves` leave no parameter for the sampler {sampler!r}.")
+        return f"The model's `moves` leave no parameter for the sampler {sampler!r}."
     for name in (sampler, *(block.sampler for block in blocks)):
         if name in FAMILIES and FAMILIES[name].uses_gradient and not program.has_gradient:
-            raise InputError(f"The sampler {name!r} needs a gradient. {HOW_TO_GET_A_GRADIENT}")
+            return f"The sampler {name!r} needs a gradient. {HOW_TO_GET_A_GRADIENT}"
     if sampler == "tempering" and not (program.is_split or program.layout.is_continuous):
-        raise InputError("Tempering a model with Integers needs `log_prior` and `log_likelihood`.")
+        return "Tempering a model with Integers needs `log_prior` and `log_likelihood`."
+    return ""
 
 
 def is_searchable(program: Program) -> bool:
@@ -108,6 +117,11 @@ class Outset:
             # A few first, in case the scout's peak is a poor guide.
             wanted = GUIDES if progress.climbs == 1 else STARTS - progress.climbs
             return replace(following, kind="survey", rows=math.ceil(wanted / phase.chains))
+        # Modes that one climb alone has reached mean that others like them are still unseen (Good
+        # and Turing), and one of those may be the heaviest.
+        singles = sum(peak.visits == 1 for peak in real_modes(chosen, progress.summit))
+        if singles > MOST_SINGLES and progress.climbs < MOST_SURVEYS * STARTS:
+            return replace(following, kind="survey", rows=math.ceil(STARTS / phase.chains))
         return self.first_window(following, chosen)
 
     def first_window(self, phase: Phase, measured: list[Peak]) -> Phase:

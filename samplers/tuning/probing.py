@@ -5,9 +5,10 @@ import enum
 import numpy as np
 from msgspec.structs import replace
 
-from samplers.arrays import Indices, Matrix
+from samplers.arrays import Array, Indices, Matrix
+from samplers.density import Density
 from samplers.errands import read_outcomes
-from samplers.phase import Phase, Probe, Probing, Rows
+from samplers.phase import Phase, Probe, Probing, Rows, generator_for
 from samplers.program import Program
 from samplers.tuning.families import Fitted, Guess, Hamiltonian, NoUTurn, Slicing, Tuning
 from samplers.tuning.outset import describe_place
@@ -32,7 +33,7 @@ class Fate(enum.IntEnum):
 def are_needed(phase: Phase) -> bool:
     """Whether the chains, though they agree, may have missed or left a mode unnoticed."""
     progress = phase.progress
-    if progress.has_probed or progress.apart or phase.tempering:
+    if progress.has_probed or progress.finds >= MOST_FINDS or progress.apart or phase.tempering:
         return False
     # The draws are assigned to modes by normal approximations, which mislead where they fit ill.
     return progress.has_gaps or progress.has_neck or bool(phase.modes and not is_plain(phase))
@@ -40,9 +41,8 @@ def are_needed(phase: Phase) -> bool:
 
 def sent_out(program: Program, sampling: Phase, window: Window) -> Phase:
     """The first leg, which comes before this phase."""
-    positions = np.concatenate(window.positions[..., program.layout.steady_coordinates])
     probing = Probing(
-        region=Region.of(positions, window.log_densities.ravel()),
+        region=_region(program, window),
         tunings=[_local(tuning, window) for tuning in sampling.tunings],
         steps=LEG * sampling.progress.steps,
         evaluations=max(LEG * sampling.progress.evaluations / sampling.chains, 1),
@@ -52,6 +52,29 @@ def sent_out(program: Program, sampling: Phase, window: Window) -> Phase:
     rows, progress = -(-PROBES // sampling.chains), sampling.progress
     progress = replace(progress, has_probed=True)
     return replace(sampling, kind="probe", rows=rows, probing=probing, progress=progress, notes=[])
+
+
+def with_finds_judged(program: Program, sampling: Phase, window: Window) -> Phase:
+    """No more probes follow, so the verdict is told of a find that the chains have left."""
+    progress, steady = sampling.progress, program.layout.steady_coordinates
+    if not progress.found:
+        return sampling
+    region, density = _region(program, window), Density(program, generator_for(0))
+    left = (
+        position
+        for position in progress.found
+        if not region.is_reached_by(position[None, steady], np.array([density.at(position)]))
+    )
+    place = next((describe_place(program, position) for position in left), "")
+    return replace(sampling, progress=replace(progress, unvisited=place))
+
+
+def _region(program: Program, window: Window) -> Region:
+    def pooled(draws: Array) -> Matrix:
+        return np.concatenate(draws[..., program.layout.steady_coordinates])
+
+    gradients = None if window.gradients is None else pooled(window.gradients)
+    return Region.of(pooled(window.positions), window.log_densities.ravel(), gradients)
 
 
 def _local(tuning: Tuning, window: Window) -> Tuning:
@@ -84,11 +107,14 @@ def after_leg(program: Program, phase: Phase, rows: Rows, groups: int) -> Phase:
         reason = f"A probe settled apart from the chain, near {place}. Run several chains."
         return replace(phase, kind="stopped", notes=[reason])
     if probing.apart:
-        phase = _with_chains_at(program, phase, probing.apart, groups)
         # Tuning may draw the chains back into one mode, so probes follow it again.
-        if (finds := phase.progress.finds + 1) < MOST_FINDS:
-            progress = replace(phase.progress, finds=finds, has_probed=False)
-            return replace(phase, kind="warmup", floor=np.inf, progress=progress)
+        found = _most_telling(probing.apart)[: groups // 2]
+        positions = [probe.position for probe in found]
+        progress = replace(phase.progress, finds=phase.progress.finds + 1, found=positions)
+        phase = _with_chains_at(program, phase, found, groups)
+        progress = replace(progress, has_probed=False)
+        return replace(phase, kind="warmup", floor=np.inf, progress=progress)
+    phase = replace(phase, progress=replace(phase.progress, found=[], unvisited=""))
     notes = phase.notes + probing.sampling_notes
     return replace(phase, kind="sampling", rows=probing.sampling_rows, notes=notes)
 
@@ -126,13 +152,17 @@ def _tally(probing: Probing) -> str:
     return f"Of {sum(counts.values())} probes from other starts, {', '.join(parts)}."
 
 
-def _with_chains_at(program: Program, phase: Phase, apart: list[Probe], groups: int) -> Phase:
-    """Up to half the chains move to these probes, so that the verdict compares the places."""
+def _most_telling(apart: list[Probe]) -> list[Probe]:
     highest = max(apart, key=lambda probe: probe.height)
     farthest = max(apart, key=lambda probe: probe.nearest)
-    place = describe_place(program, highest.position)
+    return [highest, farthest][: len(apart)]
+
+
+def _with_chains_at(program: Program, phase: Phase, found: list[Probe], groups: int) -> Phase:
+    """Up to half the chains move to these probes, so that the verdict compares the places."""
+    place = describe_place(program, found[0].position)
     starts, densities = phase.starts.copy(), phase.start_densities.copy()
-    for group, probe in enumerate([highest, farthest][: min(len(apart), groups // 2)]):
+    for group, probe in enumerate(found):
         starts[group::groups], densities[group::groups] = probe.position, probe.height
     notes = [*phase.notes, f"Chain 0 goes on from one that settled apart, near {place}."]
     return replace(phase, starts=starts, start_densities=densities, notes=notes)

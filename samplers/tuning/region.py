@@ -11,6 +11,8 @@ STRANDED = 12.0  # in log mass: a share of six in a million
 CLIMBING = 20.0  # half windows that a chain would need to close the gap, at its present pace
 CORE = (0.1, 0.9)  # quantiles, so that a brief visit to another mode does not count as covering it
 MARGIN = 1.5  # of the range between them, on either side: 5 sd of a normal
+THINNEST = 1e-3  # a conditional sd over the marginal, as assumed where nothing shows it
+MOST_FACTORED = 1000  # dimensions
 
 
 def _spread(positions: Matrix) -> Vector:
@@ -24,17 +26,36 @@ def _spread(positions: Matrix) -> Vector:
     return np.asarray(np.sqrt(variances) * np.exp(1 / np.maximum(effective, 1)))
 
 
+def _thinness(positions: Matrix, spread: Vector, gradients: Matrix | None) -> float:
+    """The log of the volume over that of its bounding box, or less: 0 with no correlation.
+
+    A sample's determinant errs low, and a gradient's spread bounds a conditional one (Stam 1959).
+    """
+    moving = spread > 0
+    size = int(moving.sum())
+    bounds = [size * np.log(THINNEST)]
+    if 0 < size < min(len(positions), MOST_FACTORED):
+        sign, log_size = np.linalg.slogdet(np.atleast_2d(np.corrcoef(positions[:, moving].T)))
+        bounds.append(log_size / 2 if sign > 0 else -np.inf)
+    if gradients is not None:
+        bounds.append(-np.log(np.maximum(gradients.std(axis=0) * spread, 1)).sum())
+    return float(np.nanmax(bounds))
+
+
 class Region(msgspec.Struct, frozen=True):
     low: np.ndarray  # of the core of each coordinate, and last of the log-density
     high: np.ndarray
     spread: np.ndarray  # of each coordinate
     height: float  # the mean log-density
     floor: float  # the lowest
+    thinness: float = 0.0
 
     @classmethod
-    def of(cls, positions: Matrix, heights: Vector) -> Self:
+    def of(cls, positions: Matrix, heights: Vector, gradients: Matrix | None = None) -> Self:
         low, high = np.quantile(np.column_stack([positions, heights]), CORE, axis=0)
-        return cls(low, high, _spread(positions), float(heights.mean()), float(heights.min()))
+        spread = _spread(positions)
+        thinness = _thinness(positions, spread, gradients)
+        return cls(low, high, spread, float(heights.mean()), float(heights.min()), thinness)
 
     def _beyond(self, positions: Matrix, heights: Vector) -> Matrix:
         """How far each value lies outside, as a share of its column's core."""
@@ -49,17 +70,18 @@ class Region(msgspec.Struct, frozen=True):
         """Column by column: among thousands, every draw has some value that is rare."""
         return bool(np.all(self._beyond(positions, heights).min(axis=0) < MARGIN))
 
-    def outweighs(self, positions: Matrix, heights: Vector) -> bool:
-        """Whether these draws all lie lower, where the mass is negligible beside ours."""
+    def log_mass_of(self, positions: Matrix, heights: Vector) -> float:
+        """That around these draws over ours, at most: their volume errs high and ours low."""
         spread = _spread(positions)
         moving = (spread > 0) & (self.spread > 0)
-        # Height alone would condemn a low, wide mode, so the volume counts too.
-        log_volume = np.log(spread[moving] / self.spread[moving]).sum()
-        log_mass = heights.mean() - self.height + log_volume
-        return bool(heights.max() < self.floor and log_mass < -STRANDED - np.sqrt(moving.sum()))
+        log_volume = np.log(spread[moving] / self.spread[moving]).sum() - self.thinness
+        return float(heights.mean() - self.height + log_volume + np.sqrt(moving.sum()))
 
     def has_stranded(self, positions: Matrix, heights: Vector) -> bool:
-        """A chain that is still climbing may be on its way to another mode, and is not."""
+        """Whether these draws all lie lower, where the mass is negligible beside ours.
+
+        A chain that is still climbing may be on its way to another mode, and is not stranded.
+        """
         earlier, later = (half.mean() for half in np.array_split(heights, 2))
         has_stopped = self.floor - heights.max() > CLIMBING * abs(later - earlier)
-        return bool(has_stopped) and self.outweighs(positions, heights)
+        return bool(has_stopped) and self.log_mass_of(positions, heights) < -STRANDED

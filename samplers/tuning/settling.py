@@ -13,6 +13,7 @@ STICKING = 0.25
 THOROUGH_ESS = 2000  # by warm-up's estimate, which misses rare long excursions
 KEEPING = 4.0  # the cost of keeping a draw, in sweeps of a compiled Gibbs sampler
 APART_STEPS = 3000
+LADDER_STEPS, MOST_LADDER_STEPS = 300, 5000  # under an improper prior no ladder is ever spaced
 WARMUP_SHARE = 0.15  # of the projected cost of sampling, beyond which tuning no longer pays
 MOST_EVALUATIONS = 2_000_000  # of a chain in one window; warm-up then ends, settled or not
 
@@ -51,7 +52,7 @@ def has_settled(phase: Phase, aims: Aims, window: Window, efficiency: float, may
     if not (enough and window.rhat < 1.2 and may_end) or progress.evaluations < progress.least:
         return False
     if phase.tempering:
-        return progress.steps > 300
+        return progress.steps > (LADDER_STEPS if phase.tempering.is_spaced else MOST_LADDER_STEPS)
     # A proposal that misses a tail looks efficient, so an intricate one gets time to find it.
     ess = max(aims.ess, 600 if is_plain(phase) else 4000)
     share = progress.evaluations * efficiency / ess

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from samplers.arrays import Matrix
 from samplers.chain import log_density_of
+from samplers.compiling import leave_in_python
 from samplers.density import Density
 from samplers.kernels.sweep import DIVERGENCES, EVALUATIONS, LP
 from samplers.moves import Block, Gibbs
@@ -14,7 +15,7 @@ from samplers.phase import Phase, Rows, Snapshot, generator_for
 from samplers.program import Program
 from samplers.schedule import Automatic
 from samplers.stages import step_label
-from samplers.tuning import contest, ladder, probing, settling, strays
+from samplers.tuning import contest, drift, ladder, probing, settling, strays
 from samplers.tuning.families import Fitted, Hamiltonian
 from samplers.tuning.outset import Aims, Outset, is_searchable
 from samplers.tuning.window import Window
@@ -50,6 +51,21 @@ class Planner:
             else self._sized(self.outset.first_window(phase, []))
         )
 
+    def afresh(self, first: Phase, phase: Phase, evaluations: int, roles: list[str]) -> Phase:
+        """From the first starts, with these functions in Python. `evaluations` are all so far."""
+        leave_in_python(self.program, roles)
+        note = (
+            f"Compiled, `{roles[0]}` differs from Python where the chains went. The run begins "
+            "again with it in Python, and the draws so far are discarded."
+        )
+        following = self.first(first.starts, evaluations)
+        return replace(
+            following,
+            index=phase.index + 1,
+            uncompiled=phase.uncompiled + roles,
+            notes=[note, *following.notes],
+        )
+
     @np.errstate(all="ignore")
     def after(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
         if phase.is_search:
@@ -63,18 +79,13 @@ class Planner:
         following = self._moved_on(phase, rows, ends)
         fixed = [t.coordinates for t in phase.tunings if t.coordinates.size]
         if fixed and not self.program.layout.counts:
-            names = strays.drifting(self.program.layout, rows["positions"], np.concatenate(fixed))
-            if names:
-                reason = (
-                    f"{', '.join(names[:8])} drift without end: the density is flat along a "
-                    "direction in them, so the posterior is improper. Give them a proper prior or "
-                    "remove one."
-                )
+            density = Density(self.program, generator_for(self.aims.seed))
+            if reason := drift.reason_to_stop(density, rows["positions"], np.concatenate(fixed)):
                 return replace(following, kind="stopped", notes=[reason])
         highest = window.log_densities.max()
         if phase.modes and not phase.tempering and self._is_below(phase, highest):
             return self._sized(self.outset.without_modes(following))
-        lost, best = strays.stranded(window.positions, window.log_densities)
+        lost, best = strays.stranded(window)
         if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
             kept = [chain for chain in range(phase.chains) if chain not in lost]
             rest = {name: array[kept] for name, array in rows.items()}
@@ -86,6 +97,7 @@ class Planner:
         """Back to warm-up from a sampling phase whose draws are given up."""
         progress, tunings = sampling.progress, sampling.tunings
         progress = replace(progress, returns=progress.returns + 1, stalls=0, calm=0)
+        progress = replace(progress, has_probed=False)  # tuning may draw the chains together
         if cause == "divergences":
             tunings = [contest.more_careful(tuning) for tuning in tunings]
             progress = replace(progress, budget=progress.budget / settling.GROWTH**2)
@@ -193,7 +205,7 @@ class Planner:
             sampling = self._sampling(replace(phase, tunings=[e.final for e in rounds]), window)
             if probing.are_needed(sampling):
                 return probing.sent_out(self.program, sampling, window)
-            return sampling
+            return probing.with_finds_judged(self.program, sampling, window)
         return self._sized(phase, window)
 
     def _sized(self, phase: Phase, window: Window | None = None) -> Phase:

@@ -1,10 +1,12 @@
 """Posteriors with known answers, easy and nasty, on which the verdict is calibrated."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
-from samplers import BirthDeath, Integer, Metropolis, Model, Positive, Real, Simplex
+from samplers import BirthDeath, Integer, Interval, Metropolis, Model, Positive, Real, Simplex
 
 
 class Target(NamedTuple):
@@ -256,6 +258,136 @@ def modes_above_a_neck(size):
     return _mirrored(Model(parameters=parameters, log_density=log_density, initial=initial))
 
 
+def needle_at_initial():
+    """A period in ten years of data: one peak of 1e-4 among thousands holds the mass."""
+    rng = np.random.default_rng(3)
+    times = np.sort(rng.uniform(0, 3000, 50))
+    seen = 6 * np.sin(2 * np.pi * times / 3.1416) + 2 * rng.standard_normal(50)
+
+    def log_density(period, amplitude):
+        if not (1 < period < 100 and 0 < amplitude < 40):
+            return -np.inf
+        return -np.sum((seen - amplitude * np.sin(2 * np.pi * times / period)) ** 2) / 8
+
+    truth = _by_quadrature(log_density, period=(3.1411, 3.1421), amplitude=(3, 9))
+    parameters = {"period": Real(), "amplitude": Real()}
+    start = {"period": 3.1416, "amplitude": 6.0}
+    return Target(
+        Model(parameters=parameters, log_density=log_density, initial=lambda: start), truth
+    )
+
+
+def unknown_frequency():
+    """Its side peaks are many, and negligible."""
+    rng = np.random.default_rng(5)
+    times = np.sort(rng.uniform(0, 40, 60))
+    seen = 1.2 * np.sin(2.3 * times) + rng.standard_normal(60)
+
+    def log_density(frequency, amplitude):
+        return -0.5 * (
+            amplitude**2 / 4 + np.sum((seen - amplitude * np.sin(frequency * times)) ** 2)
+        )
+
+    parameters = {"frequency": Interval(0.1, 6), "amplitude": Real()}
+    truth = _by_quadrature(log_density, frequency=(2.2, 2.4), amplitude=(0, 2.5))
+    return Target(Model(parameters=parameters, log_density=log_density), truth)
+
+
+def _by_quadrature(log_density, **ranges):
+    grids = np.meshgrid(*(np.linspace(*each, 60) for each in ranges.values()))
+    logs = np.vectorize(log_density)(*grids)
+    weights = np.exp(logs - logs.max())
+    means = [np.average(grid, weights=weights) for grid in grids]
+    sds = [
+        np.average((g - m) ** 2, weights=weights) ** 0.5 for g, m in zip(grids, means, strict=True)
+    ]
+    return dict(zip(ranges, zip(means, sds, strict=True), strict=True))
+
+
+def switched_effect(slope=0.4):
+    """Switched off, the effect roams a prior a thousand times wider than the data allow."""
+    x = np.random.default_rng(0).standard_normal(100)
+    noise = np.random.default_rng(1).standard_normal(100)
+    y = noise + (slope - noise @ x / (x @ x)) * x
+    precision = x @ x + 1e-6
+    odds = np.exp(0.5 * (x @ y) ** 2 / precision) / np.sqrt(1e6 * precision)
+    model = Model(
+        parameters={"g": Integer(0, 1), "b": Real()},
+        log_density=lambda g, b: -0.5 * ((b / 1000) ** 2 + np.sum((y - g * b * x) ** 2)),
+    )
+    chance = odds / (1 + odds)
+    return Target(model, {"g": (chance, max(np.sqrt(chance * (1 - chance)), 0.04))})
+
+
+def narrow_mode():
+    wide, narrow = np.ones(4), np.array([-1.6, 1.4, -1.2, 0.5])
+
+    def log_density(x):
+        first = -4 * np.log(0.5) - 0.5 * np.sum(((x - wide) / 0.5) ** 2)
+        return np.logaddexp(first, -4 * np.log(0.1) - 0.5 * np.sum(((x - narrow) / 0.1) ** 2))
+
+    sd = np.sqrt(0.13 + ((wide - narrow) / 2) ** 2)
+    return Target(_real(4, log_density), {"x": ((wide + narrow) / 2, sd)})
+
+
+def correlated_mode():
+    """One of two equal modes is as wide as the other along every axis, and far thinner."""
+    size, rho = 210, 0.7
+    log_volume = 0.5 * ((size - 1) * np.log(1 - rho) + np.log(1 + (size - 1) * rho))
+
+    def pull(x, y):
+        return y if x < 0 else (y - rho * y.sum() / (1 + (size - 1) * rho)) / (1 - rho)
+
+    def log_density(x, y):
+        return -50 * (abs(x) - 4) ** 2 - 0.5 * np.sum(y * pull(x, y)) - (x > 0) * log_volume
+
+    def gradient(x, y):
+        return log_density(x, y), 100 * (4 * np.sign(x) - x), -pull(x, y)
+
+    parameters = {"x": Real(), "y": Real(size)}
+    others = {"gradient": gradient, "initial": lambda: {"x": 4.0}}
+    return _mirrored(Model(parameters=parameters, log_density=log_density, **others))
+
+
+def large_powers():
+    """2**n outgrows a machine integer."""
+    model = Model(
+        parameters={"n": Integer(0, 100)},
+        log_density=lambda n: n * math.log(1.8) - math.log(1 + 2**n),
+        initial=lambda rng: {"n": rng.integers(20)},
+    )
+    values = np.arange(101)
+    weights = np.exp([model.log_density(int(n)) for n in values])
+    mean = np.average(values, weights=weights)
+    return Target(model, {"n": (mean, np.average((values - mean) ** 2, weights=weights) ** 0.5)})
+
+
+def pressed_against_a_bound():
+    """Beta(3.01, 0.01): two thirds of its mass is within rounding of 1."""
+    model = Model(
+        parameters={"p": Interval(0, 1)},
+        log_density=lambda p: 2.01 * np.log(p) - 0.99 * np.log(1 - p),
+        derived=lambda p: {"is_inside": 1.0 * (p < 1 - 1e-12)},
+    )
+    share = stats.beta.sf(1e-12, 0.01, 3.01)
+    return Target(model, {"is_inside": (share, np.sqrt(share * (1 - share)))})
+
+
+def slow_energy():
+    """A wide lognormal scale over many effects, whose BFMI is poor."""
+
+    def log_density(v, x):
+        return -0.5 * (v / 0.6) ** 2 - 30 * v - 0.5 * np.exp(-2 * v) * np.sum(x**2)
+
+    def gradient(v, x):
+        slope = -v / 0.36 - 30 + np.exp(-2 * v) * np.sum(x**2)
+        return log_density(v, x), slope, -x * np.exp(-2 * v)
+
+    parameters = {"v": Real(), "x": Real(30)}
+    model = Model(parameters=parameters, log_density=log_density, gradient=gradient)
+    return Target(model, {"v": (0.0, 0.6)})
+
+
 TARGETS = {
     "correlated normal, 10 dimensions": correlated(10),
     "correlated normal, 50 dimensions": correlated(50),
@@ -283,4 +415,12 @@ TARGETS = {
     "modes beside jumps": modes_beside_jumps(),
     "modes above a neck": modes_above_a_neck(6),
     "discrete modes": discrete_modes(),
+    "needle at initial": needle_at_initial(),
+    "unknown frequency": unknown_frequency(),
+    "switched effect": switched_effect(),
+    "correlated mode, 211 dimensions": correlated_mode(),
+    "large powers": large_powers(),
+    "pressed against a bound": pressed_against_a_bound(),
+    "slow energy": slow_energy(),
+    "narrow mode": narrow_mode(),
 }
