@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from samplers.arrays import Array, Indices
-from samplers.variable import Variable
+from samplers.model.variable import Variable
 
 BLOCK_VALUES = 1 << 22
 

@@ -1,8 +1,8 @@
 """Models, kernels and tuning. A model file imports its vocabulary from here."""
 
 from samplers.errors import InputError, RunError
-from samplers.model import Model
-from samplers.moves import (
+from samplers.model.definition import Model
+from samplers.model.moves import (
     HMC,
     NUTS,
     AdaptiveMetropolis,
@@ -15,7 +15,7 @@ from samplers.moves import (
     Slice,
     SplitMerge,
 )
-from samplers.parameters import Integer, Interval, Ordered, Positive, Real, Simplex
+from samplers.model.parameters import Integer, Interval, Ordered, Positive, Real, Simplex
 
 __all__ = [
     "HMC",

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samplers.adaptation.climb import Climber
+from samplers.adaptation.families import MOST_DENSE
+from samplers.adaptation.starts import WIDE, draw_start
 from samplers.arrays import Vector
-from samplers.density import Density
+from samplers.chain.snapshot import generator_for
+from samplers.chain.stages import Walker
 from samplers.errors import RunError
+from samplers.kernels.density import Density
 from samplers.kernels.target import INFINITE
-from samplers.phase import generator_for
-from samplers.program import Program
-from samplers.stages import Walker
-from samplers.starts import WIDE, draw_start
-from samplers.tuning.climb import Climber
-from samplers.tuning.families import MOST_DENSE
+from samplers.model.program import Program
 
 COLDEST = 0.02
 POLISHES = 12

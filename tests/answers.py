@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samplers import mixing
+from samplers import diagnostics
 
 # Gaver and O'Muircheartaigh (1987)
 PUMPS = {
@@ -16,5 +16,5 @@ def assert_mean(draws, truth):
     """`draws` is chain by draw by anything."""
     draws = np.asarray(draws, dtype=float)
     columns = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
-    errors = (columns.mean(axis=(1, 2)) - np.ravel(truth)) / mixing.standard_error(columns)
+    errors = (columns.mean(axis=(1, 2)) - np.ravel(truth)) / diagnostics.standard_error(columns)
     assert np.all(np.abs(errors) < STANDARD_ERRORS), errors

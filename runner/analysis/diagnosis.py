@@ -15,7 +15,7 @@ from runner.convergence.rule import check_monitored, judge
 from runner.inputs.foreign import Draws, read_draws
 from runner.options import GROUPS, NESTED_FROM, Options, options_from
 from samplers.errors import InputError
-from samplers.variable import Variable
+from samplers.model.variable import Variable
 
 
 class Diagnosis(msgspec.Struct):

@@ -15,15 +15,15 @@ from runner.inputs.loading import load_model
 from runner.options import options_from
 from runner.store.reader import open_sample
 from runner.store.run import Run
-from samplers import mixing
+from samplers import diagnostics
+from samplers.adaptation.preflight import find_starts
 from samplers.arrays import Array, Vector
-from samplers.compiling import compile_agreeing
-from samplers.density import Density
+from samplers.chain.compiling import compile_agreeing
+from samplers.chain.snapshot import generator_for
 from samplers.errors import InputError, RunError, suggestion
-from samplers.moves import RandomScan
-from samplers.phase import generator_for
-from samplers.preflight import find_starts
-from samplers.program import DENSITY_ROLES, Program
+from samplers.kernels.density import Density
+from samplers.model.moves import RandomScan
+from samplers.model.program import DENSITY_ROLES, Program
 
 CONFIDENCE = 1.64  # standard errors
 GROWTH = 2.5
@@ -145,4 +145,4 @@ class _Steps:
             before = heights(free)
             better = minimize(loss, free, method="BFGS", options={"gtol": 1e-5}).x
             gains = (heights(better) - before).reshape(1, *draws.shape[:2])
-        return better, float(gains.mean()), float(mixing.standard_error(gains)[0])
+        return better, float(gains.mean()), float(diagnostics.standard_error(gains)[0])

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from runner.api import load
-from samplers import mixing
+from samplers import diagnostics
 from samplers.errors import InputError
+from samplers.model.scope import Data, arguments_of
+from samplers.model.variable import variables_from
 from samplers.monte_carlo import Estimate
-from samplers.scope import Data, arguments_of
-from samplers.variable import variables_from
 
 
 def expectation(run: Any, function: Callable[..., Any]) -> Estimate:
@@ -22,7 +22,7 @@ def expectation(run: Any, function: Callable[..., Any]) -> Estimate:
     data = Data({name: array.values for name, array in observed.items()})
     names = arguments_of("function", function, data, list(posterior.data_vars))
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    if draws < mixing.FEWEST_DRAWS:
+    if draws < diagnostics.FEWEST_DRAWS:
         raise InputError(f"{draws} draws a chain are too few for a Monte Carlo error.")
     counts = {v.name: v.count for v in variables_from(posterior.attrs.get("variables", "[]"))}
 
@@ -44,5 +44,5 @@ def expectation(run: Any, function: Callable[..., Any]) -> Estimate:
         ],
         dtype=float,
     )
-    errors = mixing.standard_error(results.reshape(chains, draws, -1).transpose(2, 0, 1))
+    errors = diagnostics.standard_error(results.reshape(chains, draws, -1).transpose(2, 0, 1))
     return Estimate(results.mean(axis=0)[()], errors.reshape(results.shape[1:])[()], len(results))

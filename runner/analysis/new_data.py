@@ -8,8 +8,8 @@ import numpy as np
 from runner.inputs.data import read_data
 from runner.inputs.table import Columns
 from samplers.errors import InputError
-from samplers.program import Program
-from samplers.scope import LABELS, Data, Unusable, call_for_dict, frozen
+from samplers.model.program import Program
+from samplers.model.scope import LABELS, Data, Unusable, call_for_dict, frozen
 
 
 def _length(value: Any) -> int:

@@ -14,17 +14,17 @@ from runner.inputs.loading import load_model
 from runner.options import WHERE, options_from
 from runner.workers import Lost, open_pool, run_all
 from runner.workers.hiring import Hiring
+from samplers.adaptation.preflight import find_starts
 from samplers.annealing import COLDEST, COOLING, Summit, anneal, default_sweeps
 from samplers.arrays import Vector
+from samplers.chain.compiling import compile_agreeing
+from samplers.chain.snapshot import generator_for
+from samplers.chain.stages import Walker
 from samplers.checks import check_cheaply
-from samplers.compiling import compile_agreeing
-from samplers.density import Density
 from samplers.errors import InputError, RunError, suggestion
-from samplers.phase import generator_for
-from samplers.preflight import find_starts
-from samplers.program import Program
-from samplers.stages import Walker
-from samplers.variable import split_row
+from samplers.kernels.density import Density
+from samplers.model.program import Program
+from samplers.model.variable import split_row
 
 AGREEMENT = 1e-3  # in log-density
 

@@ -16,12 +16,13 @@ from runner.store.reader import open_sample
 from runner.store.run import Run
 from runner.store.stage import Stage
 from runner.store.table import Field, Table
-from samplers import mixing, predictive
+from samplers import diagnostics
+from samplers.adaptation.preflight import find_starts
+from samplers.chain.snapshot import generator_for
 from samplers.errors import InputError
-from samplers.phase import generator_for
-from samplers.predictive import PerDraw
-from samplers.preflight import find_starts
-from samplers.variable import Variable, check_names
+from samplers.frontends import predictive
+from samplers.frontends.predictive import PerDraw
+from samplers.model.variable import Variable, check_names
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -149,7 +150,7 @@ def _add_density(stage: Stage, terms: Sample) -> None:
         logs, errors = [], []
         for block in terms.blocks(terms.columns(variable.name)):
             logs.append(logsumexp(block, axis=(1, 2)) - np.log(block[0].size))
-            errors.append(mixing.standard_error(np.exp(block - logs[-1][:, None, None])))
+            errors.append(diagnostics.standard_error(np.exp(block - logs[-1][:, None, None])))
         for suffix, parts in (("", logs), ("_mcse", errors)):
             values = np.concatenate(parts).reshape(variable.shape)
             stage.constant(

@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.columns import Sample
 from runner.display import figure
-from samplers import mixing
+from samplers import diagnostics
 from samplers.arrays import Array
 
 MOST_MODELS = 200
@@ -84,8 +84,8 @@ def _mean_of_finite(block: Array) -> Array:
 
 
 def _errors(block: Array) -> Array:
-    enough = block.shape[2] >= mixing.FEWEST_DRAWS
-    return mixing.standard_error(block) if enough else np.full(len(block), np.nan)
+    enough = block.shape[2] >= diagnostics.FEWEST_DRAWS
+    return diagnostics.standard_error(block) if enough else np.full(len(block), np.nan)
 
 
 def _rows(block: Array, groups: int | None) -> list[dict[str, Any]]:
@@ -95,10 +95,10 @@ def _rows(block: Array, groups: int | None) -> list[dict[str, Any]]:
             block.std(axis=(1, 2), ddof=1),
             np.quantile(block, [0.05, 0.5, 0.95], axis=(1, 2)),
             _errors(block),
-            *mixing.measure(block, groups),
+            *diagnostics.measure(block, groups),
         ]
     )
-    constants = mixing.is_constant(block.min(axis=(1, 2)), block.max(axis=(1, 2))).tolist()
+    constants = diagnostics.is_constant(block.min(axis=(1, 2)), block.max(axis=(1, 2))).tolist()
     return [
         {**dict(zip(COLUMNS, numbers, strict=True)), "constant": constant}
         for numbers, constant in zip(table.T.tolist(), constants, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from runner.columns import Sample
 from runner.convergence.findings import Circumstances, Finding, chains_named, listed
 from runner.convergence.scalars import Scalars
-from samplers import mixing
+from samplers import diagnostics
 
 APART = 1.1  # R-hat
 OWN_ESS = 400  # of each chain by itself, at which it has plainly settled
@@ -35,7 +35,9 @@ def faults(sample: Sample, scalars: Scalars, given: Circumstances) -> Iterator[F
     worst = varying.columns[np.argsort(-varying.rhat)]
     names = [sample.label(column) for column in worst]
     draws = sample.read(worst[:1])[0]
-    own = mixing.effective_size(mixing.normal_scores(mixing.halves(draws[:, None]))[0])
+    own = diagnostics.effective_size(
+        diagnostics.normal_scores(diagnostics.halves(draws[:, None]))[0]
+    )
     # Chains that keep far from each other need not know their own places so well.
     gap = draws.min(axis=1).max() - draws.max(axis=1).min()
     settled = STALLED_ESS if gap > np.ptp(draws, axis=1).max() else OWN_ESS

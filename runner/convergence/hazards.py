@@ -7,9 +7,9 @@ import numpy as np
 from runner.columns import Sample
 from runner.convergence.findings import Circumstances, Finding, chains_named
 from runner.store.status import POOR_BFMI
-from samplers import mixing
-from samplers.tuning.contest import DIVERGENT_SHARE
-from samplers.tuning.ladder import rejection_rates
+from samplers import diagnostics
+from samplers.adaptation.contest import DIVERGENT_SHARE
+from samplers.adaptation.ladder import rejection_rates
 
 UNDEFINED_SHARE = 0.01
 WEIGHTY_MODE = 0.02
@@ -47,7 +47,7 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
         )
 
     weights = sample.statistic("log_weight")
-    if weights.size and (size := mixing.tail_size(weights, 0.95)[0]) < min(ess, EXCURSION_ESS):
+    if weights.size and (size := diagnostics.tail_size(weights, 0.95)[0]) < min(ess, EXCURSION_ESS):
         yield Finding(
             "The chains make rare, long excursions into a tail that the fitted proposal misses "
             f"(their ESS is {size:.0f}). More draws are needed.{given.suggest('slice', 'nuts')}",
@@ -76,7 +76,7 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
         )
 
     if (fraction := bfmi(sample, given)) is not None and fraction < POOR_BFMI:
-        energy = mixing.measure(sample.statistic("energy"))
+        energy = diagnostics.measure(sample.statistic("energy"))
         if (size := min(energy.ess_bulk[0], energy.ess_tail[0])) < ENERGY_ESS:
             yield Finding(
                 f"The BFMI is {fraction:.2f}, so the chains are slow to reach the highest and "

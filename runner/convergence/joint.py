@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.columns import Sample
-from samplers import mixing
+from samplers import diagnostics
 from samplers.arrays import Array, Indices, Matrix
 
 BLOCK = 256  # columns considered together
@@ -29,14 +29,19 @@ def largest_difference(sample: Sample, columns: Indices, groups: int | None) -> 
         block = columns[start : start + BLOCK]
         draws = sample.spaced(block, stride)
         if sample.chains == 1:
-            draws = mixing.halves(mixing.halves(draws))
-        if draws.shape[2] < 2 * mixing.FEWEST_DRAWS:
+            draws = diagnostics.halves(diagnostics.halves(draws))
+        if draws.shape[2] < 2 * diagnostics.FEWEST_DRAWS:
             break
         # Ranks tame heavy tails, but bend a thin linear ridge; so both scales are tried.
-        for scores in (mixing.normal_scores(mixing.halves(draws))[0], _standardised(draws)):
+        for scores in (
+            diagnostics.normal_scores(diagnostics.halves(draws))[0],
+            _standardised(draws),
+        ):
             first, second = np.split(scores.reshape(*draws.shape[:2], -1), 2, axis=2)
             directions = _directions(first, groups or draws.shape[1])
-            rhats = np.nan_to_num(mixing.measure(np.tensordot(directions, second, 1), groups).rhat)
+            rhats = np.nan_to_num(
+                diagnostics.measure(np.tensordot(directions, second, 1), groups).rhat
+            )
             if rhats.max() > worst.rhat:
                 weights = np.abs(directions[rhats.argmax()])
                 heavy = [i for i in np.argsort(-weights)[:4] if weights[i] > 0.3 * weights.max()]
@@ -45,7 +50,7 @@ def largest_difference(sample: Sample, columns: Indices, groups: int | None) -> 
 
 
 def _standardised(draws: Array) -> Array:
-    centred = mixing.halves(draws - draws.mean(axis=(1, 2), keepdims=True))
+    centred = diagnostics.halves(draws - draws.mean(axis=(1, 2), keepdims=True))
     centred /= np.abs(centred).max(axis=(1, 2), keepdims=True) + 1e-300
     return np.asarray(centred / (centred.std(axis=(1, 2), keepdims=True) + 1e-300))
 

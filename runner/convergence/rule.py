@@ -14,9 +14,9 @@ from runner.convergence.joint import largest_difference
 from runner.convergence.scalars import Scalars, examine
 from runner.options import Options
 from samplers.arrays import Indices, Vector
+from samplers.diagnostics import FEWEST_DRAWS
 from samplers.errors import InputError, suggestion
-from samplers.mixing import FEWEST_DRAWS
-from samplers.variable import Variable
+from samplers.model.variable import Variable
 
 WATCHED = 6  # the most scalars, by each measure, that screen the next check
 JOINT_BOUND = 1.03  # on half the draws and along the worst direction, so wider than --rhat

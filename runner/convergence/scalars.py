@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.columns import Sample
 from runner.convergence.findings import Circumstances
-from samplers import mixing
+from samplers import diagnostics
 from samplers.arrays import Array, Indices, Vector
 
 THREADS = min(os.cpu_count() or 1, 8)
@@ -31,7 +31,7 @@ class Scalars(NamedTuple):
 
     @property
     def constant(self) -> Array:
-        return mixing.is_constant(self.lowest.min(axis=1), self.highest.max(axis=1))
+        return diagnostics.is_constant(self.lowest.min(axis=1), self.highest.max(axis=1))
 
     @property
     def ess(self) -> Vector:
@@ -44,10 +44,10 @@ class Scalars(NamedTuple):
 def examine(sample: Sample, columns: Indices, given: Circumstances, errors: bool) -> Scalars:
     @np.errstate(all="ignore")
     def measured(part: Array) -> tuple[Array, ...]:
-        error = mixing.standard_error(part) if errors else np.zeros(len(part))
-        rhat, bulk, tail = mixing.measure(part, given.groups)
+        error = diagnostics.standard_error(part) if errors else np.zeros(len(part))
+        rhat, bulk, tail = diagnostics.measure(part, given.groups)
         if given.is_foreign and sample.chains > 1:
-            share = mixing.independent_share(part)
+            share = diagnostics.independent_share(part)
             share[(share > DEPENDENT) & (not given.is_ensemble)] = 1.0
             bulk, tail, error = bulk * share, tail * share, error / np.sqrt(share)
         return rhat, bulk, tail, error, part.min(axis=2), part.max(axis=2)

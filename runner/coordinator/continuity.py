@@ -8,10 +8,10 @@ from runner.coordinator.ledger import decision
 from runner.store.bucket import StoreError
 from runner.store.reader import open_sample
 from runner.store.run import Run
-from samplers.density import Density
+from samplers.chain.snapshot import generator_for
 from samplers.errors import InputError, RunError
-from samplers.phase import generator_for
-from samplers.program import Program
+from samplers.kernels.density import Density
+from samplers.model.program import Program
 
 SPACED = 6  # draws compared in each of two chains, besides the extreme ones
 THOROUGH = 150  # for a model that was passed again

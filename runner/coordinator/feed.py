@@ -11,9 +11,10 @@ from runner.store.segments import Anchors, Segment, commit, recover, segment_key
 from runner.store.status import ChainStatus
 from runner.workers import Lost, Pool
 from runner.workers.chains import Delivery, Task, joined
+from samplers.adaptation.phase import Phase
+from samplers.chain.snapshot import Rows, Snapshot
 from samplers.errors import RunError
 from samplers.native.build import known_code
-from samplers.phase import Phase, Rows, Snapshot
 
 CRASHES = 6  # of one chain in a row, with no progress between
 LEAD_VALUES = 1 << 22  # that all chains together may have drawn ahead of the slowest

@@ -30,12 +30,12 @@ from runner.store.trace import Trace, array_names
 from runner.workers import Pool, open_pool
 from runner.workers.chains import worker_for_run
 from runner.workers.hiring import Hiring
+from samplers.adaptation.outset import Aims, check_sampler
+from samplers.adaptation.preflight import find_starts
+from samplers.adaptation.warmup import Planner
+from samplers.chain.compiling import compile_agreeing, describe_compilation, leave_in_python
 from samplers.checks import check_cheaply
-from samplers.compiling import compile_agreeing, describe_compilation, leave_in_python
 from samplers.errors import RunError
-from samplers.preflight import find_starts
-from samplers.tuning.outset import Aims, check_sampler
-from samplers.tuning.warmup import Planner
 
 LIBRARIES = ("mcmc-runner", "numpy", "scipy", "numba", "zarr", "ray")
 

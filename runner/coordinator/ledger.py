@@ -7,7 +7,7 @@ from runner.store.bucket import StoreError
 from runner.store.run import Run, unsealed
 from runner.store.segments import Anchors, drop_published
 from runner.store.trace import Trace
-from samplers.phase import Phase
+from samplers.adaptation.phase import Phase
 from samplers.records import decode, encode
 
 FIRST_PAUSE = 1.5  # seconds

@@ -16,11 +16,12 @@ from runner.store.bucket import StoreError, Superseded
 from runner.store.segments import read_anchors
 from runner.store.status import State, Status
 from runner.workers.chains import joined, row_maker
-from samplers.compiling import find_disagreement
+from samplers.adaptation.phase import Phase
+from samplers.adaptation.warmup import Planner
+from samplers.chain.compiling import find_disagreement
+from samplers.chain.snapshot import Rows, generator_for
 from samplers.errors import RunError
 from samplers.kernels.sweep import EVALUATIONS
-from samplers.phase import Phase, Rows, generator_for
-from samplers.tuning.warmup import Planner
 
 Observer = Callable[[Status], None]
 GRACE = 3.0  # seconds for halted chains to commit what they have

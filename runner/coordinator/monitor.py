@@ -13,16 +13,17 @@ from runner.convergence.rule import Verdict, judge
 from runner.options import Options
 from runner.store.status import Status
 from runner.store.trace import Check, Trace
+from samplers.adaptation.evidence import Evidence, evidence_from
+from samplers.adaptation.integer_values import RETURNS, IntegerValues, usual_values
+from samplers.adaptation.outset import SAMPLERS, mode_places, unfit
+from samplers.adaptation.phase import Phase
+from samplers.adaptation.starts import resting_ranges
 from samplers.arrays import Vector
-from samplers.chain import Chain
-from samplers.compiling import find_disagreement
-from samplers.density import Density
-from samplers.phase import Phase, Rows, generator_for
-from samplers.program import Program
-from samplers.starts import resting_ranges
-from samplers.tuning.evidence import Evidence, evidence_from
-from samplers.tuning.integer_values import RETURNS, IntegerValues, usual_values
-from samplers.tuning.outset import SAMPLERS, mode_places, unfit
+from samplers.chain.advancing import Chain
+from samplers.chain.compiling import find_disagreement
+from samplers.chain.snapshot import Rows, generator_for
+from samplers.kernels.density import Density
+from samplers.model.program import Program
 
 # Draws at which compiled code is compared with Python, which may be a hundred times slower.
 FEWEST_COMPARED, MOST_COMPARED = 2, 128

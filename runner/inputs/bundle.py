@@ -14,7 +14,7 @@ import numpy as np
 from runner.inputs.source import Source
 from runner.store.bucket import StoreError
 from runner.store.run import Run
-from samplers.scope import frozen
+from samplers.model.scope import frozen
 
 
 class Origin(msgspec.Struct, frozen=True):

@@ -14,7 +14,7 @@ from runner.inputs.missing import missing_words, no_value
 from runner.inputs.table import Columns, table_of
 from runner.inputs.unpacking import Unpacked, unpacked
 from samplers.errors import InputError
-from samplers.scope import LABELS, Data, Unusable
+from samplers.model.scope import LABELS, Data, Unusable
 
 
 def read_data(given: Any) -> Mapping[str, Any]:

@@ -13,8 +13,8 @@ from runner.inputs.not_chains import check_columns, check_comments, check_tree
 from runner.inputs.table import plain_name, table_of
 from runner.inputs.unpacking import unpacked
 from samplers.errors import InputError
-from samplers.scope import Unusable
-from samplers.variable import Variable, variables_from
+from samplers.model.scope import Unusable
+from samplers.model.variable import Variable, variables_from
 
 HDF5 = b"\x89HDF"
 STAN_TUNING = {

@@ -16,7 +16,7 @@ from runner.store.bucket import StoreError
 from runner.store.run import Run
 from samplers.errors import InputError
 from samplers.frontends import flat, on_natural_scale, open_model, program_of
-from samplers.program import Program
+from samplers.model.program import Program
 
 
 @dataclass

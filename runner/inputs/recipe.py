@@ -11,15 +11,15 @@ import cloudpickle
 
 from runner.inputs.loading import Loaded, bound
 from runner.inputs.source import Source
-from samplers.compiling import compile_as_before
+from samplers.adaptation.preflight import describe_derived
+from samplers.chain.compiling import compile_as_before
 from samplers.errors import InputError
 from samplers.frontends import on_natural_scale
-from samplers.model import FIELDS
+from samplers.model.definition import FIELDS
+from samplers.model.program import Program
+from samplers.model.variable import Variable
 from samplers.native.build import is_portable
 from samplers.native.user_code import is_users
-from samplers.preflight import describe_derived
-from samplers.program import Program
-from samplers.variable import Variable
 
 
 @dataclass

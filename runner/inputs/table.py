@@ -13,7 +13,7 @@ from runner.inputs.cells import Cells, is_number
 from runner.inputs.header import header_of
 from runner.inputs.missing import is_missing_number, missing_words, no_value
 from runner.inputs.numerals import Ambiguous, Numerals, ambiguity
-from samplers.scope import LABELS, Unusable
+from samplers.model.scope import LABELS, Unusable
 
 
 def plain_name(name: str) -> str:

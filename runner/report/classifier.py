@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from runner.columns import Sample
-from samplers import mixing
+from samplers import diagnostics
 from samplers.arrays import Indices
 
 MOST_DRAWS = 6000
@@ -21,4 +21,4 @@ def r_star(sample: Sample, columns: Indices) -> tuple[float, float]:
     classifier = HistGradientBoostingClassifier(max_iter=30, max_depth=4, random_state=0)
     guesses = classifier.fit(train, labels[:, :cut].ravel()).predict(test)
     hits = classes * (guesses.reshape(sample.chains, -1) == labels[:, cut:]).astype(float)
-    return float(hits.mean()), float(mixing.standard_error(hits.reshape(1, 1, -1))[0])
+    return float(hits.mean()), float(diagnostics.standard_error(hits.reshape(1, 1, -1))[0])

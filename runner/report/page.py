@@ -25,8 +25,8 @@ from runner.store.run import Run
 from runner.store.status import Status
 from runner.study import running
 from runner.study.table import across_seeds
+from samplers.diagnostics import FEWEST_DRAWS
 from samplers.errors import InputError
-from samplers.mixing import FEWEST_DRAWS
 
 MOST_ROWS = 100
 PLOTTED = 6

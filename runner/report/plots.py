@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 
 from runner.columns import Sample
 from runner.study.table import SUMMARISED, Results
-from samplers import mixing
+from samplers import diagnostics
+from samplers.adaptation.ladder import rejection_rates
 from samplers.arrays import Array
-from samplers.tuning.ladder import rejection_rates
 
 WIDTH = 10.0  # inches
 MOST_CHAINS = 8
@@ -79,10 +79,12 @@ def history(
     sample: Sample, columns: dict[str, int], target: dict[str, Any], groups: int | None
 ) -> str:
     figure, (axes,) = _axes(1, 3, 2.8)
-    counts = np.unique(np.linspace(0, sample.draws, 11).astype(int).clip(mixing.FEWEST_DRAWS)[1:])
+    counts = np.unique(
+        np.linspace(0, sample.draws, 11).astype(int).clip(diagnostics.FEWEST_DRAWS)[1:]
+    )
     for number, (name, column) in enumerate(columns.items()):
         draws = sample.read(np.array([column]))
-        curves = np.hstack([mixing.measure(draws[..., :count], groups) for count in counts])
+        curves = np.hstack([diagnostics.measure(draws[..., :count], groups) for count in counts])
         for axis, curve in zip(axes, curves, strict=True):
             axis.plot(counts, curve, ".-", color=f"C{number + 4}", label=name)
     for axis, label, goal in zip(
@@ -159,9 +161,11 @@ def ranks(kept: Excerpt) -> str:
     rng, parts = np.random.default_rng(0), {}
     for name, draws in kept.spaced.items():
         untied = draws + rng.random(draws.shape) * (draws.dtype.kind == "i")
-        parts[name] = mixing.halves(mixing.halves(untied[None]))[0] if len(draws) == 1 else untied
+        parts[name] = (
+            diagnostics.halves(diagnostics.halves(untied[None]))[0] if len(draws) == 1 else untied
+        )
     stack = np.array(list(parts.values()))
-    time = stack[0].size / np.nanmin([*np.ravel(mixing.measure(stack)[1:]), stack[0].size])
+    time = stack[0].size / np.nanmin([*np.ravel(diagnostics.measure(stack)[1:]), stack[0].size])
     stride = max(min(int(2 * time), stack.shape[2] // 20), 1)
     return _by_arviz("plot_rank", {name: draws[:, ::stride] for name, draws in parts.items()})
 

@@ -10,7 +10,7 @@ from runner.store.bucket import StoreError
 from runner.store.run import TRACE, Run
 from runner.store.stage import DATE_TYPE
 from samplers.errors import InputError
-from samplers.variable import variables_from
+from samplers.model.variable import variables_from
 
 if TYPE_CHECKING:
     import xarray

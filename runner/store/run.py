@@ -10,7 +10,7 @@ from runner.options import Options
 from runner.store.bucket import Location, StoreError, Superseded, bucket_at
 from runner.store.status import Status, clock_time
 from samplers.errors import InputError
-from samplers.variable import Variable
+from samplers.model.variable import Variable
 
 FORMAT = 1
 TRACE = "trace.zarr"

@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.store.bucket import Bucket
 from runner.store.run import sealed, unsealed
-from samplers.phase import Rows, Snapshot
+from samplers.chain.snapshot import Rows, Snapshot
 from samplers.records import decode, encode
 
 Anchors = list[Snapshot | None]

@@ -17,8 +17,8 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from runner.store.bucket import StoreError
 from runner.store.run import TRACE, Run
 from samplers.arrays import Array
-from samplers.labels import typed_labels
-from samplers.variable import Variable
+from samplers.model.labels import typed_labels
+from samplers.model.variable import Variable
 
 METADATA = "zarr.json"
 DATE_TYPE = "date_type"  # an attribute of dates: their unit and time zone, as pandas names them

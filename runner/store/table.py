@@ -9,7 +9,7 @@ from runner.columns import read_columns
 from runner.store.reader import open_arrays
 from runner.store.stage import CHUNK_VALUES, Stage, chunk_shape
 from samplers.arrays import Array, Indices
-from samplers.variable import Variable
+from samplers.model.variable import Variable
 
 KEPT_VALUES = 1 << 23  # beyond this many, published rows leave memory
 STRIPE_VALUES = 1 << 22  # in the chunks that hold one stretch of draws

@@ -8,13 +8,14 @@ import numpy as np
 from runner.store.run import FORMAT, Run
 from runner.store.stage import Stage
 from runner.store.table import Field, Table
+from samplers.adaptation.phase import Phase
 from samplers.arrays import Array
-from samplers.density import Density
+from samplers.chain.snapshot import Rows
 from samplers.errors import RunError
 from samplers.kernels import sweep
-from samplers.phase import Phase, Rows
-from samplers.program import Program
-from samplers.variable import Datum, Variable
+from samplers.kernels.density import Density
+from samplers.model.program import Program
+from samplers.model.variable import Datum, Variable
 
 PREDICTED = (
     "posterior_predictive",

@@ -8,16 +8,17 @@ import numpy as np
 
 from runner.store.bucket import Bucket, StoreError, bucket_at
 from runner.store.segments import Segment, commit, segment_key
-from samplers.chain import Chain
-from samplers.compiling import leave_in_python
-from samplers.density import Density, Halted
-from samplers.errands import Errands
+from samplers.adaptation.phase import Phase
+from samplers.adaptation.probe import Prober
+from samplers.adaptation.search import Searcher
+from samplers.adaptation.tasks import Errands
+from samplers.chain.advancing import Chain
+from samplers.chain.compiling import leave_in_python
+from samplers.chain.snapshot import Rows, Snapshot
 from samplers.errors import InputError, RunError
+from samplers.kernels.density import Density, Halted
+from samplers.model.program import Program
 from samplers.native.build import MachineCode, known_code
-from samplers.phase import Phase, Rows, Snapshot
-from samplers.probe import Prober
-from samplers.program import Program
-from samplers.search import Searcher
 
 SLICE = 0.2  # seconds between looks at the clock; a halt loses no more than this, or one row
 WORTH_KEEPING = 0.25  # seconds of work; less is quicker to draw again than to store

@@ -9,8 +9,8 @@ from runner.inputs.loading import Loaded
 from runner.inputs.recipe import Recipe
 from runner.workers import Pool, Worker
 from samplers.errors import InputError, RunError
+from samplers.model.program import Program
 from samplers.native.build import MachineCode, known_code
-from samplers.program import Program
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from samplers.adaptation.preflight import find_starts
 from samplers.arrays import Matrix, Vector
+from samplers.chain.compiling import compile_agreeing
+from samplers.chain.snapshot import generator_for
+from samplers.chain.stages import Walker
 from samplers.checks import balance, derivatives, proposals
 from samplers.checks.outcome import Outcome
-from samplers.compiling import compile_agreeing
-from samplers.density import Density
 from samplers.errors import InputError, RunError
-from samplers.moves import BirthDeath, Gibbs, Jump, Metropolis, SplitMerge
-from samplers.phase import generator_for
-from samplers.preflight import find_starts
-from samplers.program import Program
-from samplers.schedule import default_stages
-from samplers.stages import Walker
+from samplers.kernels.density import Density
+from samplers.model.moves import BirthDeath, Gibbs, Jump, Metropolis, SplitMerge
+from samplers.model.program import Program
+from samplers.model.schedule import default_stages
 
 SETTLING = 100  # sweeps from a start to a typical point
 BRIEF_SETTLING = 10  # where no move is to be tested there

@@ -7,13 +7,13 @@ across dimensions are tried without the data, to be accepted often: they must ke
 
 import numpy as np
 
-from samplers import mixing
+from samplers import diagnostics
 from samplers.arrays import Indices, Matrix, Vector
+from samplers.chain.stages import Walker
 from samplers.checks.outcome import Outcome
-from samplers.density import Density
-from samplers.moves import Gibbs
-from samplers.schedule import Planned, components_of, default_stages
-from samplers.stages import Walker
+from samplers.kernels.density import Density
+from samplers.model.moves import Gibbs
+from samplers.model.schedule import Planned, components_of, default_stages
 
 TURNS = 6000
 MOST_EVALUATIONS = 1_500_000
@@ -133,10 +133,12 @@ def _turns(
 
 def _drift(before: Matrix, after: Matrix) -> Vector:
     """In standard errors: of each quantity's rank, and then of its distance from the median."""
-    level, spread = mixing.normal_scores(np.stack([before, after], axis=1))
+    level, spread = diagnostics.normal_scores(np.stack([before, after], axis=1))
     changes = np.diff(np.concatenate([level, spread]), axis=1)
     # Turns that undo each other are anticorrelated, and no credit is taken for that.
     plain = changes.std(axis=(1, 2)) / np.sqrt(changes.shape[2])
     return np.asarray(
-        np.nan_to_num(changes.mean(axis=(1, 2)) / np.fmax(mixing.standard_error(changes), plain))
+        np.nan_to_num(
+            changes.mean(axis=(1, 2)) / np.fmax(diagnostics.standard_error(changes), plain)
+        )
     )

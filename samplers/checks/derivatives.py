@@ -6,8 +6,8 @@ import numpy as np
 
 from samplers.arrays import Vector
 from samplers.checks.outcome import Outcome
-from samplers.density import Density
-from samplers.schedule import Planned, components_of
+from samplers.kernels.density import Density
+from samplers.model.schedule import Planned, components_of
 
 MOST_COORDINATES = 12  # of each parameter
 STEPS = (1e-5, 1e-7, 1e-3, 1e-9)

@@ -5,9 +5,9 @@ import numpy as np
 from samplers.arrays import Vector
 from samplers.checks.derivatives import components_at, supplying
 from samplers.checks.outcome import Outcome
-from samplers.density import Density
-from samplers.moves import SplitMerge
-from samplers.schedule import Planned
+from samplers.kernels.density import Density
+from samplers.model.moves import SplitMerge
+from samplers.model.schedule import Planned
 
 DRAWS = 2000
 BOXES = ((0.15, 0.85), (0.1, 0.5), (0.5, 0.9))  # quantiles of each coordinate

@@ -6,9 +6,9 @@ from typing import Any
 
 from samplers.errors import InputError
 from samplers.frontends import flat, jax_model
-from samplers.model import Model
-from samplers.program import Program, bind
-from samplers.scope import Data, call_by_name
+from samplers.model.definition import Model
+from samplers.model.program import Program, bind
+from samplers.model.scope import Data, call_by_name
 
 
 def program_of(

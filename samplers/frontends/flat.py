@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from samplers.errors import InputError
-from samplers.model import Model
-from samplers.parameters import Real
-from samplers.program import Program, bind
-from samplers.scope import Data, call_by_name
+from samplers.model.definition import Model
+from samplers.model.parameters import Real
+from samplers.model.program import Program, bind
+from samplers.model.scope import Data, call_by_name
 
 INITIAL = "initial_theta"
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from samplers.arrays import Vector
-from samplers.density import Density
 from samplers.errors import InputError
-from samplers.glue import UserFunction
-from samplers.model import Model
-from samplers.moves import Function
-from samplers.program import DENSITY_ROLES, Program
-from samplers.scope import call_by_name
+from samplers.kernels.density import Density
+from samplers.model.definition import Model
+from samplers.model.glue import UserFunction
+from samplers.model.moves import Function
+from samplers.model.program import DENSITY_ROLES, Program
+from samplers.model.scope import call_by_name
 
 
 def configure() -> None:

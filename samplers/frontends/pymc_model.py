@@ -17,15 +17,15 @@ from pytensor.graph.replace import graph_replace
 
 from samplers.errors import InputError
 from samplers.frontends.pymc_supports import check_deterministic, parameter_of
-from samplers.glue import UserFunction, compile_glue
-from samplers.labels import plain_labels
-from samplers.layout import Layout
+from samplers.model.glue import UserFunction, compile_glue
+from samplers.model.labels import plain_labels
+from samplers.model.layout import Layout
+from samplers.model.program import Program
+from samplers.model.schedule import schedule_of
+from samplers.model.scope import Data
+from samplers.model.variable import Datum, Variable, check_names
 from samplers.native.build import PASSING
 from samplers.native.frame import put
-from samplers.program import Program
-from samplers.schedule import schedule_of
-from samplers.scope import Data
-from samplers.variable import Datum, Variable, check_names
 
 
 def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:

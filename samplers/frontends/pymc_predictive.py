@@ -10,9 +10,9 @@ from pytensor.graph.replace import graph_replace
 
 from samplers.arrays import Array, Matrix
 from samplers.errors import InputError
-from samplers.predictive import PerDraw
-from samplers.program import Program
-from samplers.variable import split_row
+from samplers.frontends.predictive import PerDraw
+from samplers.model.program import Program
+from samplers.model.variable import split_row
 
 
 def simulator(fitted: Program, program: Program, new: Mapping[str, Any] | None) -> PerDraw | None:

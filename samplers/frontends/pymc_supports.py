@@ -10,7 +10,7 @@ from pytensor.graph import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from samplers.errors import InputError
-from samplers.parameters import Integer, Interval, Parameter, Transformed
+from samplers.model.parameters import Integer, Interval, Parameter, Transformed
 
 UNBOUNDED = 2**31
 POINT_MASSES = ("Censored", "DiracDelta", "Hurdle", "Clip", "Maximum", "Minimum")  # operations

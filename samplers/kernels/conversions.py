@@ -2,7 +2,7 @@
 
 from samplers.arrays import Matrix
 from samplers.kernels.target import EXCEPTION, Point, Routine, Target, copy, invoke, set_position
-from samplers.kernels.transforms import constrain
+from samplers.model.transforms import constrain
 from samplers.native import Struct, entry
 
 

@@ -10,7 +10,7 @@ from samplers.kernels.target import (
     evaluate,
     metropolis_test,
 )
-from samplers.kernels.transforms import Span, length
+from samplers.model.transforms import Span, length
 from samplers.native import compiled, entry
 
 

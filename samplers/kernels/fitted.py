@@ -7,7 +7,6 @@ random walk shaped like the nearest component, which doesn't rely on the mixture
 import math
 
 from samplers.arrays import Vector
-from samplers.kernels.linear import dot
 from samplers.kernels.proposal import Membership, Proposal, measure, memberships, unwarp
 from samplers.kernels.target import (
     Target,
@@ -18,6 +17,7 @@ from samplers.kernels.target import (
     metropolis_test,
 )
 from samplers.native import compiled, entry
+from samplers.native.linear import dot
 
 
 @compiled

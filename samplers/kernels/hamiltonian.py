@@ -6,7 +6,6 @@ Momentum lives in the whitened space: position = scale * (I + basis' stretch bas
 import math
 
 from samplers.arrays import Indices, Matrix, Vector
-from samplers.kernels.linear import dot
 from samplers.kernels.target import (
     Point,
     Target,
@@ -17,6 +16,7 @@ from samplers.kernels.target import (
     metropolis_test,
 )
 from samplers.native import Struct, compiled, entry
+from samplers.native.linear import dot
 
 DIVERGENT_ERROR = 1000.0
 MOST_STEPS = 1024

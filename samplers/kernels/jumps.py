@@ -10,8 +10,8 @@ import math
 
 from samplers.arrays import Vector
 from samplers.kernels.target import WRONG_SIZE, Routine, Target, copy
-from samplers.kernels.transforms import Span, unconstrain
 from samplers.kernels.user_moves import ask, natural_test
+from samplers.model.transforms import Span, unconstrain
 from samplers.native import Struct, compiled, entry
 
 

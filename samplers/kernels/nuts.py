@@ -8,9 +8,9 @@ import math
 
 from samplers.arrays import Matrix, Vector
 from samplers.kernels.hamiltonian import Dynamics, has_ended, launch, leapfrog, update_force
-from samplers.kernels.linear import dot
 from samplers.kernels.target import Point, Target, copy, copy_point
 from samplers.native import Struct, compiled, entry
+from samplers.native.linear import dot
 
 DEPTH = 10
 

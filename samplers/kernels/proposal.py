@@ -3,11 +3,11 @@
 import math
 
 from samplers.arrays import Indices, Matrices, Matrix, Vector
-from samplers.kernels.linear import dot
 from samplers.kernels.target import (
     Target,
 )
 from samplers.native import Struct, compiled
+from samplers.native.linear import dot
 
 
 class Membership(Struct):

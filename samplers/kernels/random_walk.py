@@ -1,9 +1,9 @@
 """Random-walk Metropolis with a normal proposal of any covariance."""
 
 from samplers.arrays import Indices, Matrix, Vector
-from samplers.kernels.linear import dot
 from samplers.kernels.target import Target, copy, current_density, evaluate, metropolis_test
 from samplers.native import Struct, entry
+from samplers.native.linear import dot
 
 
 class Directions(Struct):

@@ -5,7 +5,7 @@ Doubling makes a wrong width cost only its logarithm, so this kernel needs no tu
 
 from samplers.kernels.random_walk import Directions
 from samplers.kernels.target import Target, copy, copy_point, current_density, evaluate
-from samplers.kernels.transforms import SIMPLEX, length
+from samplers.model.transforms import SIMPLEX, length
 from samplers.native import compiled, entry
 
 DOUBLINGS = 30  # a prior may be a billion times wider than the first guess

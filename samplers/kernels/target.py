@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from samplers.arrays import Indices, Matrix, Vector
-from samplers.kernels.transforms import INTEGER, Span, constrain, pull_back, unconstrain
+from samplers.model.transforms import INTEGER, Span, constrain, pull_back, unconstrain
 from samplers.native import Address, Struct, call, compiled, entry
 from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame
 

@@ -16,7 +16,7 @@ from samplers.kernels.target import (
     metropolis_test,
     realign,
 )
-from samplers.kernels.transforms import Span, is_plainly_inside, length, unconstrain
+from samplers.model.transforms import Span, is_plainly_inside, length, unconstrain
 from samplers.native import Struct, compiled, entry
 
 

@@ -31,6 +31,7 @@ PASSING = "passing"  # begins the identity of code that no later process will as
 HOLDS_ADDRESSES = "numba.dynamic.globals"  # of this process, as of a large global array
 RECURSES = ".numba.unresolved$"
 CALLS_PYTHON = ("PySys_WriteStdout", "PyObject_Call")  # through an environment that stays here
+COMPILED_SOURCES = ("native/*.py", "kernels/*.py", "diagnostics/*.py", "model/transforms.py")
 _LOCK = threading.RLock()
 
 
@@ -127,7 +128,7 @@ def _key(identity: str) -> str:
 @functools.cache
 def _toolchain() -> str:
     package = Path(__file__).parent.parent
-    paths = sorted([*package.glob("native/*.py"), *package.glob("kernels/*.py")])
+    paths = sorted(path for pattern in COMPILED_SOURCES for path in package.glob(pattern))
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
     return f"{sources} {numba.__version__} {np.__version__} {_processor()}"
 

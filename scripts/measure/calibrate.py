@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 import runner
-from samplers import mixing
+from samplers import diagnostics
 from scripts.measure.tables import print_table
 from scripts.measure.targets import TARGETS
 
@@ -40,7 +40,7 @@ def attempt(name, seed):
     for quantity, (mean, sd) in target.truth.items():
         error = np.abs(columns(quantity).mean(axis=(1, 2)) - mean)
         wrong |= np.any(error > WRONG * np.asarray(sd))
-        covered.extend(error < 1.96 * mixing.standard_error(columns(quantity)))
+        covered.extend(error < 1.96 * diagnostics.standard_error(columns(quantity)))
     for quantity, low, high in target.modes:
         wrong |= not np.any((columns(quantity)[0] >= low) & (columns(quantity)[0] <= high))
     return Outcome(True, tree.attrs["evaluations"], bool(wrong), np.mean(covered))

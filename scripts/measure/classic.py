@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from runner.inputs.data import read_data
-from samplers import mixing
+from samplers import diagnostics
 from scripts.measure.clock import our_run, timed
 from scripts.measure.tables import print_table
 
@@ -44,7 +44,7 @@ def _jags(pumps):
 
 
 def _ess(draws):
-    return mixing.measure(draws[None].astype(float)).ess_bulk[0]
+    return diagnostics.measure(draws[None].astype(float)).ess_bulk[0]
 
 
 def _eryn(python, galaxy):

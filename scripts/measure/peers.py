@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.inputs.loading import load_model
-from samplers import Positive, mixing
-from samplers.compiling import compile_agreeing
-from samplers.density import Density
-from samplers.preflight import find_starts
-from samplers.tuning.climb import Climber
-from samplers.tuning.laplace import measured
-from samplers.variable import split_row
+from samplers import Positive, diagnostics
+from samplers.adaptation.climb import Climber
+from samplers.adaptation.laplace import measured
+from samplers.adaptation.preflight import find_starts
+from samplers.chain.compiling import compile_agreeing
+from samplers.kernels.density import Density
+from samplers.model.variable import split_row
 from scripts.measure.posteriordb import scalars
 
 ENOUGH_ESS = 1000  # a peer's rate is taken at this ESS, and scaled
@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
     @property
     def ess(self):
-        found = mixing.measure(np.array(list(scalars(self.draws).values()), dtype=float))
+        found = diagnostics.measure(np.array(list(scalars(self.draws).values()), dtype=float))
         return float(np.nan_to_num(min(found.ess_bulk.min(), found.ess_tail.min())))
 
 

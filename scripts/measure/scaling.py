@@ -17,9 +17,9 @@ from runner.coordinator.ledger import decision
 from runner.inputs.loading import load_model
 from runner.options import Options
 from runner.store.run import Run
-from samplers.chain import Chain
-from samplers.compiling import compile_agreeing
-from samplers.preflight import find_starts
+from samplers.adaptation.preflight import find_starts
+from samplers.chain.advancing import Chain
+from samplers.chain.compiling import compile_agreeing
 from scripts.measure.clock import module, our_run
 from scripts.measure.tables import print_table
 

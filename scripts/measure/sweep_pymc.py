@@ -15,7 +15,7 @@ import numpy as np
 import pymc as pm
 
 import runner
-from samplers import InputError, RunError, mixing
+from samplers import InputError, RunError, diagnostics
 from scripts.measure.pymc_families import FAMILIES, ONLY_PRIORS, SPECIAL
 from scripts.measure.tables import print_table
 
@@ -73,7 +73,9 @@ def _largest_error(draws, exact):
         levels = np.quantile(truth, LEVELS, method="lower") + rounding * (abs(truth).min() > 1e-12)
         below = (own <= levels[:, None, None]).astype(float)
         share = (truth <= levels[:, None]).mean(axis=1)
-        error = np.hypot(mixing.standard_error(below), np.sqrt(share * (1 - share) / truth.size))
+        error = np.hypot(
+            diagnostics.standard_error(below), np.sqrt(share * (1 - share) / truth.size)
+        )
         gaps = np.abs(below.mean(axis=(1, 2)) - share)
         worst = max(worst, np.max(gaps / np.maximum(error, 1e-9)))
     return worst

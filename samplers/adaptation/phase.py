@@ -1,0 +1,98 @@
+"""A phase: one immutable instruction from the coordinator to every chain.
+
+A chain's rows in a phase depend only on the seed, the chain's number and this record.
+"""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from samplers.adaptation.families import Tuning
+from samplers.adaptation.mixture import Mixture
+from samplers.adaptation.peaks import Peak
+from samplers.adaptation.region import Region
+from samplers.chain.instruction import Tempering
+
+Kind = Literal["scout", "survey", "measure", "warmup", "probe", "sampling", "stopped"]
+
+
+class Probe(msgspec.Struct, frozen=True):
+    """As it stands after a leg that it ended outside the region."""
+
+    position: np.ndarray
+    height: float
+    nearest: float  # its distance from the region, when it last came clearly closer
+    idle: int = 0  # legs since then
+
+
+class Probing(msgspec.Struct, frozen=True):
+    region: Region  # of the coordinates whose length is fixed
+    tunings: list[Tuning]
+    steps: float  # a leg ends at these or the evaluations, whichever come first
+    evaluations: float
+    sampling_rows: int  # for the phase that follows
+    sampling_notes: list[str]
+    travelling: list[Probe] = []  # none before the first leg
+    apart: list[Probe] = []
+    returned: int = 0
+    lost: int = 0
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """What warm-up remembers from one window to the next."""
+
+    summit: float = -np.inf  # the top of the heaviest mode, or the highest point that was found
+    has_neck: bool = False
+    has_gaps: bool = False  # the search was not made, or could not account for its climbs
+    has_probed: bool = False
+    finds: int = 0  # rounds of probes in which one settled apart
+    found: list[np.ndarray] = []  # where those were, which the next round's probes set out from
+    unvisited: str = ""  # such a place, if in the end the chains kept away from it
+    climbs: int = 0  # of the search
+    abandoned: int = 0  # climbs that reached no top
+    steps: int = 0  # of a chain
+    calm: int = 0  # windows in a row in which a fitted proposal did not stick in a tail
+    evaluations: int = 0
+    budget: float = 0.0  # evaluations of a chain in the latest window
+    best: float = 0.0  # efficiency
+    stalls: int = 0  # windows since it last rose
+    apart: int = 0  # windows in a row in which the chains mixed well but disagreed
+    returns: int = 0  # from sampling to warm-up
+    least: int = 0  # evaluations before which warm-up may not end
+    rivals: list[Tuning] = []  # for the automatic block
+
+
+class Phase(msgspec.Struct, frozen=True, kw_only=True):
+    index: int
+    kind: Kind
+    starts: np.ndarray  # chain by coordinate
+    start_densities: np.ndarray  # which a model must reproduce to go on with this run
+    rows: int = 0  # of each chain; for sampling, the fewest on which to judge
+    thin: int = 1
+    tunings: list[Tuning] = []  # one for each block of the schedule
+    peaks: list[Peak] = []
+    modes: Mixture | None = None  # where several hold real mass
+    tempering: Tempering | None = None
+    probing: Probing | None = None
+    floor: float = np.inf
+    evaluations: int = 0  # in all earlier phases
+    progress: Progress = Progress()
+    uncompiled: list[str] = []  # the functions whose compiled code proved to differ from Python
+    notes: list[str] = []  # what was decided, in words
+
+    @property
+    def chains(self) -> int:
+        return len(self.starts)
+
+    @property
+    def is_search(self) -> bool:
+        return self.kind in ("scout", "survey", "measure")
+
+    @property
+    def is_first_window(self) -> bool:
+        return self.kind == "warmup" and not self.progress.steps
+
+    @property
+    def gives_draws(self) -> bool:
+        return self.kind in ("warmup", "sampling")

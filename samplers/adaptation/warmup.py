@@ -1,0 +1,253 @@
+"""The coordinator's decisions: each phase as a pure function of the one before and its rows."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from samplers.adaptation import contest, drift, ladder, probing, settling, strays
+from samplers.adaptation.families import Fitted, Hamiltonian
+from samplers.adaptation.outset import Aims, Outset, is_searchable
+from samplers.adaptation.phase import Phase
+from samplers.adaptation.window import Window
+from samplers.arrays import Matrix
+from samplers.chain.advancing import log_density_of
+from samplers.chain.compiling import leave_in_python
+from samplers.chain.snapshot import Rows, Snapshot, generator_for
+from samplers.chain.stages import step_label
+from samplers.kernels.density import Density
+from samplers.kernels.sweep import DIVERGENCES, EVALUATIONS, LP
+from samplers.model.moves import Block, Gibbs
+from samplers.model.program import Program
+from samplers.model.schedule import Automatic
+
+MOST_ROWS = 3000  # stored for a window; longer ones are thinned
+MOST_VALUES = 4_000_000
+MOST_THINNING = 1000
+NECK = 15.0  # in log-density
+MOST_RETURNS = 3  # from sampling to warm-up
+
+
+class Planner:
+    def __init__(self, program: Program, aims: Aims) -> None:
+        self.program, self.aims = program, aims
+        self.outset = Outset(program, aims)
+        self.blocks = [p for p in program.schedule.moves if isinstance(p.move, Block)]
+
+    @np.errstate(all="ignore")
+    def first(self, starts: Matrix, evaluations: int) -> Phase:
+        density = Density(self.program, generator_for(self.aims.seed))
+        densities = np.array([density.at(start) for start in starts])
+        phase = Phase(
+            index=0,
+            kind="scout",
+            rows=1,
+            starts=starts,
+            start_densities=densities,
+            evaluations=evaluations,
+        )
+        return (
+            phase
+            if is_searchable(self.program)
+            else self._sized(self.outset.first_window(phase, []))
+        )
+
+    def afresh(self, first: Phase, phase: Phase, evaluations: int, roles: list[str]) -> Phase:
+        """From the first starts, with these functions in Python. `evaluations` are all so far."""
+        leave_in_python(self.program, roles)
+        note = (
+            f"Compiled, `{roles[0]}` differs from Python where the chains went. The run begins "
+            "again with it in Python, and the draws so far are discarded."
+        )
+        following = self.first(first.starts, evaluations)
+        return replace(
+            following,
+            index=phase.index + 1,
+            uncompiled=phase.uncompiled + roles,
+            notes=[note, *following.notes],
+        )
+
+    @np.errstate(all="ignore")
+    def after(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
+        if phase.is_search:
+            following = self.outset.after_search(phase, rows)
+            return following if following.is_search else self._sized(following)
+        if phase.kind == "probe":
+            groups = self.aims.groups or phase.chains
+            following = probing.after_leg(self.program, phase, rows, groups)
+            return self._sized(following) if following.kind == "warmup" else following
+        window = self._window(phase, rows, ends)
+        following = self._moved_on(phase, rows, ends)
+        fixed = [t.coordinates for t in phase.tunings if t.coordinates.size]
+        if fixed and not self.program.layout.counts:
+            density = Density(self.program, generator_for(self.aims.seed))
+            if reason := drift.reason_to_stop(density, rows["positions"], np.concatenate(fixed)):
+                return replace(following, kind="stopped", notes=[reason])
+        highest = window.log_densities.max()
+        if phase.modes and not phase.tempering and self._is_below(phase, highest):
+            return self._sized(self.outset.without_modes(following))
+        lost, best = strays.stranded(window)
+        if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
+            kept = [chain for chain in range(phase.chains) if chain not in lost]
+            rest = {name: array[kept] for name, array in rows.items()}
+            window = self._window(phase, rest, [ends[chain] for chain in kept])
+            following = strays.restarted(following, rows, lost, best)
+        return self._retuned(following, window, may_end=not following.notes)
+
+    def again(self, sampling: Phase, evaluations: int, cause: str) -> Phase:
+        """Back to warm-up from a sampling phase whose draws are given up."""
+        progress, tunings = sampling.progress, sampling.tunings
+        progress = replace(progress, returns=progress.returns + 1, stalls=0, calm=0)
+        progress = replace(progress, has_probed=False)  # tuning may draw the chains together
+        if cause == "divergences":
+            tunings = [contest.more_careful(tuning) for tuning in tunings]
+            progress = replace(progress, budget=progress.budget / settling.GROWTH**2)
+        else:  # the tail that slowed it must be met again, to be learnt
+            budget = max(progress.budget, evaluations / sampling.chains / 2)
+            progress = replace(progress, budget=budget, least=progress.evaluations + evaluations)
+        note = f"Back to warm-up because of {cause}; the draws so far are discarded."
+        return self._sized(
+            replace(
+                sampling,
+                index=sampling.index + 1,
+                kind="warmup",
+                tunings=tunings,
+                progress=progress,
+                floor=np.inf,
+                evaluations=sampling.evaluations + evaluations,
+                notes=[note],
+            )
+        )
+
+    def is_slow(self, sampling: Phase, ess: float, evaluations: int) -> bool:
+        """Whether sampling falls so far short of warm-up's promise that tuning again should pay."""
+        if not any(isinstance(tuning, Fitted) for tuning in sampling.tunings):
+            return False
+        promised = sampling.progress.best * evaluations
+        remaining = (self.aims.ess / ess - 1) * evaluations
+        return promised > max(4 * ess, 200) and remaining > 4 * (sampling.evaluations + evaluations)
+
+    def can_cure(self, sampling: Phase, cause: str) -> bool:
+        if self.aims.warmup is not None or sampling.progress.returns >= MOST_RETURNS:
+            return False
+        if cause == "divergences":
+            wanted = [t.wanted_acceptance for t in sampling.tunings if isinstance(t, Hamiltonian)]
+            return any(acceptance < contest.ACCEPTANCES[-1] for acceptance in wanted)
+        return bool(sampling.tunings)
+
+    def _window(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Window:
+        skip = phase.rows // (2 if phase.progress.steps == 0 else 8)
+        statistics, positions = rows["statistics"][:, skip:], rows["positions"][:, skip:]
+        tried = np.isfinite(rows["acceptances"]).sum(axis=(0, 1))
+        rates = np.nansum(rows["acceptances"], axis=(0, 1)) / np.maximum(tried, 1)
+        adapted = {label: [end.adaptation[label] for end in ends] for label in ends[0].adaptation}
+        window = Window(
+            positions=positions,
+            gradients=rows["gradients"][:, skip:] if rows["gradients"].size else None,
+            log_densities=statistics[..., LP],
+            acceptances=dict(zip(adapted, rates.tolist(), strict=True)),
+            step_sizes={
+                label: math.exp(np.median([mean for _, count, mean in states if count]))
+                for label, states in adapted.items()
+                if any(count for _, count, _ in states)
+            },
+            steps=statistics[..., 0].size * phase.thin,
+            evaluations=int(statistics[..., EVALUATIONS].sum()),
+            divergences=int(statistics[..., DIVERGENCES].sum()),
+        )
+        steady = self.program.layout.steady_coordinates
+        window.measure(np.concatenate([positions[..., steady], statistics[..., LP, None]], axis=2))
+        return window
+
+    def _moved_on(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
+        spent, tempering = int(rows["statistics"][..., EVALUATIONS].sum()), phase.tempering
+        if tempering:
+            rungs = np.array([end.positions[1:] for end in ends])
+            tempering = ladder.retuned(tempering, rows["tilts"][:, phase.rows // 4 :, 2:], rungs)
+        progress = replace(
+            phase.progress,
+            steps=phase.progress.steps + phase.rows * phase.thin,
+            evaluations=phase.progress.evaluations + spent,
+            budget=spent / phase.chains,
+        )
+        return replace(
+            phase,
+            index=phase.index + 1,
+            starts=np.array([end.positions[0] for end in ends]),
+            start_densities=np.array([log_density_of(end) for end in ends]),
+            tempering=tempering,
+            evaluations=phase.evaluations + spent,
+            progress=progress,
+            notes=[],
+        )
+
+    def _is_below(self, phase: Phase, height: float) -> bool:
+        """A top far above the draws is a funnel's tip, whose neck no fitted proposal enters."""
+        return phase.progress.summit - height > 1.5 * self.program.layout.dimension + NECK
+
+    def _retuned(self, phase: Phase, window: Window, may_end: bool) -> Phase:
+        progress, rounds = phase.progress, []
+        typical = np.median(window.log_densities, axis=1).max()
+        is_below = self._is_below(phase, typical) and not phase.modes
+        has_neck = progress.has_neck or bool(
+            is_below and (window.worst_ess > 10 or progress.steps > 1000)
+        )
+        for planned, tuning in zip(self.blocks, phase.tunings, strict=True):
+            own = window.of_steps(step_label(self.program, planned, ""))
+            rivals = progress.rivals if isinstance(planned.move, Automatic) else []
+            rounds.append(contest.play(tuning, rivals, own, progress.evaluations, has_neck))
+        is_open = any(each.is_open for each in rounds)
+        efficiency = max([window.efficiency, *(each.final.efficiency for each in rounds)])
+        progress = settling.updated(phase, window, efficiency, is_open)
+        rivals = [rival for each in rounds for rival in each.rivals]
+        progress = replace(progress, rivals=rivals, has_neck=has_neck)
+        phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
+        if settling.has_settled(phase, self.aims, window, efficiency, may_end and not is_open):
+            sampling = self._sampling(replace(phase, tunings=[e.final for e in rounds]), window)
+            if probing.are_needed(sampling):
+                return probing.sent_out(self.program, sampling, window)
+            return probing.with_finds_judged(self.program, sampling, window)
+        return self._sized(phase, window)
+
+    def _sized(self, phase: Phase, window: Window | None = None) -> Phase:
+        """Give a window of warm-up its length."""
+        steps = settling.window_steps(phase, window, len(self.program.schedule.moves) == 1)
+        if self.aims.warmup is not None:
+            left = self.aims.warmup - phase.progress.steps
+            if left <= 0:
+                return self._sampling(phase, None)
+            steps = left if left < 2.5 * steps else steps
+        most = int(np.clip(MOST_VALUES / (phase.starts.size + 1), 50, MOST_ROWS))
+        thin = -(-steps // most)
+        return replace(phase, rows=steps // thin, thin=thin)
+
+    def _thinning(self, phase: Phase, window: Window) -> int:
+        moves, per_draw = self.program.schedule.moves, window.steps / window.typical_ess
+        if len(phase.tunings) == len(moves) == 1:
+            per_draw = phase.tunings[0].steps_per_draw
+        # Keeping four draws an autocorrelation time loses about 2% of the information.
+        thin = per_draw / 4
+        if all(isinstance(planned.move, Gibbs) for planned in moves):
+            thin = max(thin, settling.thinning_of_gibbs(window.steps / window.worst_ess))
+        return int(np.clip(thin, 1, MOST_THINNING))
+
+    def _sampling(self, phase: Phase, window: Window | None) -> Phase:
+        thin, floor = 1, phase.start_densities.min()
+        if window:
+            thin, floor = self._thinning(phase, window), window.log_densities.min()
+        thin = self.aims.thin or thin
+        names = [tuning.name for tuning in phase.tunings]
+        names += [p.label for p in self.program.schedule.moves if not isinstance(p.move, Block)]
+        note = (
+            f"Warm-up ended after {phase.progress.steps:,} steps. Sampling with {', '.join(names)}"
+        )
+        note += f", tempered on {phase.tempering.powers.size} rungs" if phase.tempering else ""
+        note += f", keeping one step in {thin}." if thin > 1 else "."
+        notes, floor = [*phase.notes, note], float(floor - 2)
+        fewest = (
+            settling.fewest_steps(phase, window) // thin
+            if window and self.aims.warmup is None
+            else 0
+        )
+        phase = replace(phase, tunings=[tuning.for_sampling() for tuning in phase.tunings])
+        return replace(phase, kind="sampling", rows=fewest, thin=thin, floor=floor, notes=notes)

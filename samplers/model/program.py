@@ -1,0 +1,143 @@
+"""A model bound to its data: everything that a chain needs to run."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from samplers.arrays import Array, Matrix, Vector
+from samplers.errors import InputError, suggestion
+from samplers.model.definition import Model
+from samplers.model.extrapolation import Extrapolation
+from samplers.model.glue import UserFunction, glue
+from samplers.model.layout import Layout
+from samplers.model.moves import Function, Jump
+from samplers.model.schedule import Schedule, schedule_of
+from samplers.model.scope import Data, arguments_of, call_for_dict, frozen, is_plain
+from samplers.model.variable import Datum, Variable
+
+DENSITY_ROLES = ("log_density", "log_prior", "log_likelihood")
+
+
+@dataclass
+class Program:
+    layout: Layout
+    data: Data
+    functions: dict[str, UserFunction]  # by role
+    schedule: Schedule
+    initial: Function | None = None
+    stores_values: bool = True  # False where `derived` gives every stored quantity
+    derived: list[Variable] = field(default_factory=list)
+    observed: dict[str, Datum] = field(default_factory=dict)
+    constants: dict[str, Datum] = field(default_factory=dict)
+    stated: Model | None = None
+    original: Any = None  # a PyMC model
+
+    @property
+    def density(self) -> UserFunction:
+        return self.functions.get("log_prior") or self.functions["log_density"]
+
+    @functools.cached_property
+    def extrapolation(self) -> Extrapolation:
+        return Extrapolation(self.layout)
+
+    @property
+    def has_gradient(self) -> bool:
+        return "gradient" in self.functions and not self.layout.counts
+
+    @property
+    def is_split(self) -> bool:
+        return "log_likelihood" in self.functions
+
+    @property
+    def variables(self) -> list[Variable]:
+        slots = self.layout.slots.values() if self.stores_values else ()
+        jumps = (p.move for p in self.schedule.moves if isinstance(p.move, Jump))
+        indices = self.layout.counts.union(*(move.updates for move in jumps))
+        return [
+            structs.replace(v, indexes_models=v.name in indices and v.integer and not v.shape)
+            for v in (slot.variable for slot in slots)
+        ] + self.derived
+
+    def stored_values(self, values: Matrix) -> Matrix:
+        """The parameters' columns in the order of `variables`."""
+        slots = self.layout.slots.values() if self.stores_values else ()
+        return np.hstack([values[:, :0], *(values[:, slot.values] for slot in slots)])
+
+    def values_from(self, rows: Array) -> Array:
+        """The inverse of `stored_values`, for one stored draw or many."""
+        values, at = np.empty((*rows.shape[:-1], self.layout.size)), 0
+        for slot in self.layout.slots.values():
+            values[..., slot.values] = rows[..., at : at + slot.variable.size]
+            at += slot.variable.size
+        return values
+
+    def standalone(self) -> "Program | None":
+        """A copy that needs only machine code, where the model's library is slow to load."""
+        if self.original is None:
+            return None
+        functions = {
+            role: UserFunction(role, _undefined, identity=function.identity)
+            for role, function in self.functions.items()
+        }
+        data: Any = {"data": Data({}), "observed": {}, "constants": {}}
+        return replace(self, functions=functions, original=None, **data)
+
+    def call(self, role: str, values: Vector, rng: Any = None) -> Any:
+        """One of the model's functions at these values, in Python."""
+        return self.functions[role].python(values, None, rng)
+
+
+def _undefined(*_arguments: Any) -> None:
+    raise ArithmeticError("the compiled model raised an exception")
+
+
+def bind(
+    model: Model, given: Mapping[str, Any], prepared: Mapping[str, Any] | None = None
+) -> Program:
+    """`prepared` is what the model's `prepare` gave in another process."""
+    data = Data(given)
+    if model.prepare and prepared is None:
+        prepared = call_for_dict("prepare", model.prepare, data)
+    data.prepared = {name: frozen(value) for name, value in (prepared or {}).items()}
+    parameters = model.parameters
+    if callable(parameters):
+        parameters = call_for_dict("parameters", parameters, data)
+    layout = Layout(parameters, data)
+
+    reductions = {"log_density": "single", "log_prior": "total", "log_likelihood": "total"}
+    functions = {
+        role: glue(role, function, layout, data, reduce=reductions.get(role, ""))
+        for role, function in model.functions().items()
+        if role not in ("prepare", "initial")
+    }
+    _check_use(layout, [functions[role] for role in reductions if role in functions])
+    for role in functions.keys() & {"derived", "predict"}:
+        functions[role].recipe = None  # called once a kept draw at most
+    if model.initial:
+        for name in arguments_of("initial", model.initial, data, ["rng"]):
+            data.get(name)
+    schedule = schedule_of(model.moves, layout, data, functions)
+    observed = {
+        name: Datum(Variable(name, np.shape(value)), value)
+        for name, value in (data.used or data.prepared).items()
+        if is_plain(value) and np.asarray(value).dtype.kind in "fiub"
+    }
+    return Program(
+        layout, data, functions, schedule, model.initial, observed=observed, stated=model
+    )
+
+
+def _check_use(layout: Layout, densities: list[UserFunction]) -> None:
+    taken = {name for function in densities for name in function.takes}
+    if "rng" in taken:
+        raise InputError("The density may not take `rng`: it must give one value at one point.")
+    for name in layout.slots:
+        if name not in taken | layout.counts:
+            raise InputError(
+                f"The density does not take the parameter {name!r}, so it has no distribution. "
+                "Add it to the density's arguments or remove it. " + suggestion(name, taken)
+            )
