@@ -38,7 +38,7 @@ def default_sweeps(dimension: int) -> int:
     return int(np.clip(10_000 // dimension, 2, 300))
 
 
-class Summit(NamedTuple):
+class Maximum(NamedTuple):
     values: Vector
     log_density: float
     unbounded: bool
@@ -46,7 +46,7 @@ class Summit(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Summit:
+def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Maximum:
     rng = generator_for(seed, number)
     density = Density(program, rng)
     target, walker = density.target, Walker(density, program.schedule.hot_stages)
@@ -56,61 +56,63 @@ def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Su
         for temperature in temperatures:
             target.prior_weight = target.likelihood_weight = 1 / temperature
             position = walker.walk()
-            height = target.current.log_prior + target.current.log_likelihood
-            best = max(best, (height, position), key=lambda pair: pair[0])
+            log_density = target.current.log_prior + target.current.log_likelihood
+            best = max(best, (log_density, position), key=lambda pair: pair[0])
             target.floor = best[0] - NEAR_THE_TOP
         target.prior_weight = target.likelihood_weight = 1.0
         target.jacobian_weight = 0.0
-        position, height, unbounded = _polished(density, best[1])
+        position, log_density, unbounded = _polished(density, best[1])
     except RunError:
         if target.fault != INFINITE:
             raise
-        return Summit(density.frame.values.copy(), np.inf, True, walker.evaluations)
+        return Maximum(density.frame.values.copy(), np.inf, True, walker.evaluations)
     evaluations = walker.evaluations + target.evaluations
-    return Summit(density.values_of(position), height, unbounded, evaluations)
+    return Maximum(density.values_of(position), log_density, unbounded, evaluations)
 
 
 def _polished(density: Density, position: Vector) -> tuple[Vector, float, bool]:
     layout = density.program.layout
-    climber = Climber(density, layout.in_use(position, layout.continuous), DIFFERENCE)
-    if climber.exact and climber.moving.size > MOST_DENSE:
-        position = _by_limited_memory(climber, position)
-    height, factor, is_top = -np.inf, None, True
+    optimiser = Climber(density, layout.in_use(position, layout.continuous), DIFFERENCE)
+    if optimiser.exact and optimiser.moving.size > MOST_DENSE:
+        position = _by_limited_memory(optimiser, position)
+    log_density, factor, is_top = -np.inf, None, True
     for _ in range(POLISHES):
-        position = climber.best_integers(position)
-        if climber.moving.size:
-            peak = climber.climb(position, flat=1e-13, factor=factor)[0]
-            position, is_top = peak.position, peak.is_top
-            factor = peak.factor if is_top and np.isfinite(peak.factor).all() else None
-        previous, height = height, climber.height(position)
-        if height < previous + 1e-11:
+        position = optimiser.best_integers(position)
+        if optimiser.moving.size:
+            mode = optimiser.climb(position, flat=1e-13, factor=factor)[0]
+            position, is_top = mode.position, mode.is_top
+            factor = mode.factor if is_top and np.isfinite(mode.factor).all() else None
+        previous, log_density = log_density, optimiser.height(position)
+        if log_density < previous + 1e-11:
             break
     sizes = np.log1p(np.abs(position))
     sizes[layout.curved] = np.abs(position[layout.curved])
     # A finite top on a bound is flat in these coordinates; a density without one is still rising.
-    far = climber.moving[sizes[climber.moving] > FAR]
-    return position, height, _still_rises(climber, position, far, is_top)
+    far = optimiser.moving[sizes[optimiser.moving] > FAR]
+    return position, log_density, _still_rises(optimiser, position, far, is_top)
 
 
-def _by_limited_memory(climber: Climber, position: Vector) -> Vector:
+def _by_limited_memory(optimiser: Climber, position: Vector) -> Vector:
     """Most of the way, where a step of full BFGS costs far more than a gradient."""
     from scipy.optimize import minimize
 
     def loss(shift: Vector) -> tuple[float, Vector]:
-        height = climber.height(climber.moved(position, shift))
-        return -height, -climber.density.target.current.gradient[climber.moving]
+        log_density = optimiser.height(optimiser.moved(position, shift))
+        return -log_density, -optimiser.density.target.current.gradient[optimiser.moving]
 
-    start = np.zeros(climber.moving.size)
+    start = np.zeros(optimiser.moving.size)
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-9})
-    return climber.moved(position, found.x) if found.fun < loss(start)[0] else position
+    return optimiser.moved(position, found.x) if found.fun < loss(start)[0] else position
 
 
-def _still_rises(climber: Climber, position: Vector, far: Vector, is_top: bool) -> bool:
-    """Whether it climbs up to the last point that floating-point numbers can hold."""
-    height = climber.height(position)
+def _still_rises(optimiser: Climber, position: Vector, far: Vector, is_top: bool) -> bool:
+    """Whether it rises to the last point that floating-point numbers can hold."""
+    log_density = optimiser.height(position)
     for at in far:
         step = 0.1 * position[at] * (np.arange(position.size) == at)
-        inward, outward = climber.height(position - step), climber.height(position + step)
-        if inward < height - 0.1 and (not is_top or outward > height or outward == -np.inf):
+        inward, outward = optimiser.height(position - step), optimiser.height(position + step)
+        if inward < log_density - 0.1 and (
+            not is_top or outward > log_density or outward == -np.inf
+        ):
             return True
     return False

@@ -132,17 +132,19 @@ class _Steps:
         rows, slots = draws.reshape(-1, draws.shape[2]), self.program.layout.slots
         roles = self.program.functions.keys() & DENSITY_ROLES
 
-        def heights(trial: Vector) -> Vector:
+        def log_densities(trial: Vector) -> Vector:
             values = self._values(trial)
             for name in self.names:
                 rows[:, slots[name].values] = values[slots[name].values]
             return np.asarray(sum(self.density.each(role, rows, 1)[:, 0] for role in sorted(roles)))
 
         def loss(trial: Vector) -> float:
-            return float(np.nan_to_num(-(heights(trial) - before).mean(), nan=1e100, posinf=1e100))
+            return float(
+                np.nan_to_num(-(log_densities(trial) - before).mean(), nan=1e100, posinf=1e100)
+            )
 
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            before = heights(free)
+            before = log_densities(free)
             better = minimize(loss, free, method="BFGS", options={"gtol": 1e-5}).x
-            gains = (heights(better) - before).reshape(1, *draws.shape[:2])
+            gains = (log_densities(better) - before).reshape(1, *draws.shape[:2])
         return better, float(gains.mean()), float(diagnostics.standard_error(gains)[0])

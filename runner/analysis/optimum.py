@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from runner.inputs.loading import load_model
 from runner.options import WHERE, options_from
 from runner.workers import Lost, open_pool, run_all
-from runner.workers.hiring import Hiring
+from runner.workers.provision import Provision
 from samplers.adaptation.preflight import find_starts
-from samplers.annealing import COLDEST, COOLING, Summit, anneal, default_sweeps
+from samplers.annealing import COLDEST, COOLING, Maximum, anneal, default_sweeps
 from samplers.arrays import Vector
 from samplers.chain.compiling import compile_agreeing
 from samplers.chain.snapshot import generator_for
@@ -33,7 +33,7 @@ class Optimum(msgspec.Struct):
     point: dict[str, Any]
     log_density: float
     unbounded: bool  # then there is no MAP, and `point` is where the search gave out
-    agreeing: int  # starts that reached this height
+    agreeing: int  # starts that reached this log-density
     starts: int
     evaluations: int
     seed: int
@@ -43,7 +43,7 @@ class Annealer:
     def __init__(self, seed: int, temperatures: Vector, program: Program) -> None:
         self.seed, self.temperatures, self.program = seed, temperatures, program
 
-    def run(self, task: int) -> Summit:
+    def run(self, task: int) -> Maximum:
         with warnings.catch_warnings(action="ignore"):
             return anneal(self.program, self.seed, task, self.temperatures)
 
@@ -80,28 +80,28 @@ def optimize(
     ):
         first, _ = find_starts(program, seed, 2)
         check_cheaply(program, first)
-        hiring = Hiring(pool, loaded, chosen.threads)
+        provision = Provision(pool, loaded, chosen.threads)
         compile_agreeing(program, first)
         density = Density(program, generator_for(seed))
         Walker(density, program.schedule.hot_stages)  # compiles its kernels once, for all actors
-        hiring.start(worker)
+        provision.start(worker)
         results = dict(run_all(pool, range(starts)))
     if lost := [number for number, result in results.items() if isinstance(result, Lost)]:
         raise RunError(
             f"The actor of start {lost[0]} kept dying. --inline meets it in one process."
         )
-    summits: list[Summit] = [results[number] for number in range(starts)]
-    best = max(summits, key=lambda summit: (summit.unbounded, summit.log_density))
+    maxima: list[Maximum] = [results[number] for number in range(starts)]
+    best = max(maxima, key=lambda maximum: (maximum.unbounded, maximum.log_density))
     return Optimum(
         point=_point(density, best.values),
         log_density=float(best.log_density),
         unbounded=best.unbounded,
         agreeing=sum(
             s.unbounded if best.unbounded else bool(s.log_density > best.log_density - AGREEMENT)
-            for s in summits
+            for s in maxima
         ),
         starts=starts,
-        evaluations=sum(summit.evaluations for summit in summits),
+        evaluations=sum(maximum.evaluations for maximum in maxima),
         seed=seed,
     )
 

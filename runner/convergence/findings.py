@@ -12,7 +12,7 @@ class Circumstances(NamedTuple):
 
     thin: int = 1
     warmup_steps: int = 0
-    has_neck: bool = False  # the search found a top far above every draw
+    has_funnel: bool = False  # the search found a maximum far above every draw
     groups: int | None = None  # for nested R-hat
     mode_weights: tuple[float, ...] = ()
     mode_top: float = 0.0  # the log-density of the highest of those modes

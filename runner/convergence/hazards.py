@@ -34,12 +34,12 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
     steps = sample.chains * sample.draws * given.thin
 
     counts = sample.statistic("diverging").sum(axis=(0, 2))
-    # Of kept draws, since a slow chain takes many steps between its approaches to a neck.
-    allowed = 0 if given.has_neck else DIVERGENT_SHARE * sample.chains * sample.draws
+    # Of kept draws, since a slow chain takes many steps between its approaches to a funnel.
+    allowed = 0 if given.has_funnel else DIVERGENT_SHARE * sample.chains * sample.draws
     if counts.sum() > allowed:
         yield Finding(
             f"{counts.sum():,.0f} draws diverged, in {chains_named(np.flatnonzero(counts))}: the "
-            "posterior has a neck or an edge that the sampler cannot enter, so the draws miss it. "
+            "posterior has a funnel or an edge that the sampler cannot enter, so the draws miss it. "
             "Reparameterise (for a hierarchical model, non-centre it) or tighten the priors.",
             need=1.3,
             hopeless=counts.sum() > 2 * allowed + 10,

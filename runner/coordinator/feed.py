@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from runner.store.bucket import Bucket
-from runner.store.segments import Anchors, Segment, commit, recover, segment_key
+from runner.store.segments import ResumePoints, Segment, commit, recover, segment_key
 from runner.store.status import ChainStatus
 from runner.workers import Lost, Pool
 from runner.workers.chains import Delivery, Task, joined
@@ -22,9 +22,9 @@ WAIT = 0.1
 
 
 @dataclass
-class Lane:
+class ChainBuffer:
     status: ChainStatus
-    anchor: Snapshot | None  # the latest within the rows taken
+    resume_point: Snapshot | None  # the latest within the rows taken
     end: Snapshot | None
     segments: deque[Segment] = field(default_factory=deque)
     due: float | None = None  # when its task should long have ended; None if it has none
@@ -48,7 +48,7 @@ class Lane:
                 part = slice(max(start - first, 0), stop - first)
                 parts.append({name: array[part] for name, array in rows.items()})
             if end.rows <= stop:
-                self.anchor = self.segments.popleft().end
+                self.resume_point = self.segments.popleft().end
         return joined(parts)
 
 
@@ -72,28 +72,30 @@ class Feed:
         dispatcher: Dispatcher,
         phase: Phase,
         statuses: list[ChainStatus],
-        anchors: Anchors | None = None,
+        resume_points: ResumePoints | None = None,
         taken: int = 0,
     ) -> None:
         self.dispatcher, self.phase, self.taken = dispatcher, phase, taken
-        starts = anchors or [None] * phase.chains
-        self.lanes = [Lane(s, start, start) for s, start in zip(statuses, starts, strict=True)]
-        for lane in self.lanes:
-            lane.status.rows = lane.rows
+        starts = resume_points or [None] * phase.chains
+        self.buffers = [
+            ChainBuffer(s, start, start) for s, start in zip(statuses, starts, strict=True)
+        ]
+        for buffer in self.buffers:
+            buffer.status.rows = buffer.rows
         self._lead = max(LEAD_VALUES // (phase.chains * dispatcher.width), 16)
 
     @property
-    def anchors(self) -> Anchors:
-        return [lane.anchor for lane in self.lanes]
+    def resume_points(self) -> ResumePoints:
+        return [buffer.resume_point for buffer in self.buffers]
 
     @property
     def is_busy(self) -> bool:
-        return any(lane.due for lane in self.lanes)
+        return any(buffer.due for buffer in self.buffers)
 
     def advance(self, goal: int) -> Rows | None:
         """Work toward this many rows for a moment. Returns the new ones that every chain has."""
         recovered = self.dispatch(goal)
-        if min(lane.rows for lane in self.lanes) <= self.taken:
+        if min(buffer.rows for buffer in self.buffers) <= self.taken:
             self.collect(0 if recovered else WAIT)
             if not self.dispatcher.pool.is_inline:
                 self.dispatch(goal)  # so that actors work while we store
@@ -101,34 +103,34 @@ class Feed:
 
     def raise_failure(self, goal: int) -> None:
         """One that lies beyond the goal waits, as the run may stop before it."""
-        for lane in self.lanes:
-            if lane.failure and lane.rows < goal:
-                raise lane.failure
+        for buffer in self.buffers:
+            if buffer.failure and buffer.rows < goal:
+                raise buffer.failure
 
     def dispatch(self, goal: int) -> bool:
         """Returns whether a chain went on from a stored segment."""
         dispatcher, recovered = self.dispatcher, False
-        goal = min(goal, min(lane.rows for lane in self.lanes) + self._lead)
-        for chain, lane in sorted(enumerate(self.lanes), key=lambda pair: pair[1].rows):
-            if lane.due or lane.failure or lane.rows >= goal:
+        goal = min(goal, min(buffer.rows for buffer in self.buffers) + self._lead)
+        for chain, buffer in sorted(enumerate(self.buffers), key=lambda pair: pair[1].rows):
+            if buffer.due or buffer.failure or buffer.rows >= goal:
                 continue
-            if dispatcher.recoverable and self._recover(chain, lane):
+            if dispatcher.recoverable and self._recover(chain, buffer):
                 recovered = True
             elif dispatcher.pool.has_room():
                 # After a crash, shorter tasks save what comes before it.
-                seconds = dispatcher.task_seconds / 2**lane.crashes
-                task = Task(self.phase, chain, lane.end, goal, seconds, dict(known_code))
-                lane.began = time.time()
-                lane.due = lane.began + 2 * seconds + 3
+                seconds = dispatcher.task_seconds / 2**buffer.crashes
+                task = Task(self.phase, chain, buffer.end, goal, seconds, dict(known_code))
+                buffer.began = time.time()
+                buffer.due = buffer.began + 2 * seconds + 3
                 dispatcher.pool.submit(task, chain)
         return recovered
 
-    def _recover(self, chain: int, lane: Lane) -> bool:
-        key, dispatcher = segment_key(self.phase.index, chain, lane.end), self.dispatcher
+    def _recover(self, chain: int, buffer: ChainBuffer) -> bool:
+        key, dispatcher = segment_key(self.phase.index, chain, buffer.end), self.dispatcher
         segment = recover(dispatcher.bucket, key) if key in dispatcher.recoverable else None
         dispatcher.recoverable.discard(key)
         if segment:
-            lane.accept(segment)
+            buffer.accept(segment)
         return segment is not None
 
     def collect(self, timeout: float) -> None:
@@ -136,32 +138,32 @@ class Feed:
             if task.phase.index == self.phase.index:
                 self._receive(task, result)
         now = time.time()
-        for lane in self.lanes:
-            lane.status.overdue_since = lane.began if lane.due and now > lane.due else None
+        for buffer in self.buffers:
+            buffer.status.overdue_since = buffer.began if buffer.due and now > buffer.due else None
 
     def _receive(self, task: Task, result: Delivery | Lost) -> None:
-        lane = self.lanes[task.chain]
-        lane.due = None
+        buffer = self.buffers[task.chain]
+        buffer.due = None
         if isinstance(result, Lost):
-            lane.crashes += 1
-            lane.status.restarts += 1
-            if lane.crashes >= CRASHES:
-                lane.failure = RunError(
+            buffer.crashes += 1
+            buffer.status.restarts += 1
+            if buffer.crashes >= CRASHES:
+                buffer.failure = RunError(
                     f"The actor of chain {task.chain} died {CRASHES} times in a row at row "
-                    f"{lane.rows} of {self.phase.kind} ({result.cause}). The model may crash "
+                    f"{buffer.rows} of {self.phase.kind} ({result.cause}). The model may crash "
                     "or run out of memory there; `mcmc resume --inline` meets it in one process."
                 )
             return
-        segment, lane.failure = result.segment, result.failure
+        segment, buffer.failure = result.segment, result.failure
         if segment and result.uncommitted:
             segment = commit(self.dispatcher.bucket, task.key, segment)
         if segment:
-            lane.accept(segment)
+            buffer.accept(segment)
 
     def take(self, goal: int) -> Rows | None:
-        stop = min(goal, *(lane.rows for lane in self.lanes))
+        stop = min(goal, *(buffer.rows for buffer in self.buffers))
         if stop <= self.taken:
             return None
-        each = [lane.take(self.taken, stop) for lane in self.lanes]
+        each = [buffer.take(self.taken, stop) for buffer in self.buffers]
         self.taken = stop
         return {name: np.stack([rows[name] for rows in each]) for name in each[0]}

@@ -29,8 +29,8 @@ from runner.store.status import ChainStatus, Status
 from runner.store.trace import Trace, array_names
 from runner.workers import Pool, open_pool
 from runner.workers.chains import worker_for_run
-from runner.workers.hiring import Hiring
-from samplers.adaptation.outset import Aims, check_sampler
+from runner.workers.provision import Provision
+from samplers.adaptation.initialisation import Settings, check_sampler
 from samplers.adaptation.preflight import find_starts
 from samplers.adaptation.warmup import Planner
 from samplers.chain.compiling import compile_agreeing, describe_compilation, leave_in_python
@@ -136,7 +136,7 @@ class Launch:
         self.starts, self.evaluations = find_starts(self.program, self.seed, options.chains)
         self.evaluations += check_cheaply(self.program, self.starts)
         check_monitored(self.program.variables, options.monitor)
-        self.hiring = Hiring(pool, loaded, options.threads)
+        self.provision = Provision(pool, loaded, options.threads)
 
     def coordinate(self, epoch: Epoch, observer: Observer, *, insist: bool = False) -> Status:
         run, options = self.run, self.options
@@ -168,18 +168,20 @@ class Launch:
         # Compiled code rounds otherwise, so a run keeps to what it compiled at first.
         others = program.functions.keys() - msgspec.json.decode(agreed)
         leave_in_python(program, others, "the run began so")
-        self.hiring.start(
+        self.provision.start(
             functools.partial(worker_for_run, self.seed, run.url, run.bucket.get("run.json"))
         )
 
         manifest = run.manifest()
         first = manifest.first.options  # warm-up keeps its first aim, so that it replays alike
-        aims = Aims(self.seed, first.sampler, first.ess, first.warmup, first.thin, first.groups)
+        settings = Settings(
+            self.seed, first.sampler, first.ess, first.warmup, first.thin, first.groups
+        )
         attributes = {"model": manifest.model, "seed": self.seed, "created_at": manifest.created}
         ledger = Ledger(run, Trace(run, program, options.chains, attributes))
         ledger.note(*describe_compilation(program), *self.notes)
         width = sum(variable.size for variable in program.variables) + 8
         dispatcher = Dispatcher(self.pool, run.bucket, options.checkpoint, width)
         return Coordinator(
-            Planner(program, aims), dispatcher, ledger, options, self.watch, status, observer
+            Planner(program, settings), dispatcher, ledger, options, self.watch, status, observer
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from runner.store.bucket import StoreError
 from runner.store.run import Run, unsealed
-from runner.store.segments import Anchors, drop_published
+from runner.store.segments import ResumePoints, drop_published
 from runner.store.trace import Trace
 from samplers.adaptation.phase import Phase
 from samplers.records import decode, encode
@@ -48,10 +48,10 @@ class Ledger:
     def is_due(self) -> bool:
         return time.monotonic() > self._due or any(table.is_full for table in self.trace.tables)
 
-    def publish(self, anchors: Anchors, **attributes: Any) -> None:
+    def publish(self, resume_points: ResumePoints, **attributes: Any) -> None:
         began = time.monotonic()
         self.trace.publish(**attributes)
-        drop_published(self.run.bucket, self.mark.phase, anchors)
+        drop_published(self.run.bucket, self.mark.phase, resume_points)
         cost = time.monotonic() - began
         pause = min(max(cost / PUBLISHING_SHARE, FIRST_PAUSE), max(LONGEST_PAUSE, 4 * cost))
         self._due = time.monotonic() + pause

@@ -13,7 +13,7 @@ from runner.coordinator.monitor import FEWEST_COMPARED, Monitor
 from runner.coordinator.watch import OutOfTime, Watch
 from runner.options import Options
 from runner.store.bucket import StoreError, Superseded
-from runner.store.segments import read_anchors
+from runner.store.segments import read_resume_points
 from runner.store.status import State, Status
 from runner.workers.chains import joined, row_maker
 from samplers.adaptation.phase import Phase
@@ -95,10 +95,12 @@ class Coordinator:
         rows = joined(parts, axis=1)
         if phase.gives_draws:
             draws = rows["values"].reshape(-1, rows["values"].shape[2])
-            rng = generator_for(self.planner.aims.seed, phase.chains, phase.index, 0)
+            rng = generator_for(self.planner.settings.seed, phase.chains, phase.index, 0)
             if roles := find_disagreement(self.planner.program, draws, FEWEST_COMPARED, rng):
                 return self.planner.afresh(first, phase, self.status.evaluations, roles)
-        following = self.planner.after(phase, rows, [lane.end for lane in feed.lanes if lane.end])
+        following = self.planner.after(
+            phase, rows, [buffer.end for buffer in feed.buffers if buffer.end]
+        )
         if phase.gives_draws:
             self.ledger.trace.append(phase, rows)
         return following
@@ -108,8 +110,10 @@ class Coordinator:
         if decided := decision(run, phase.index + 1):
             return decided
         self.monitor = monitor = Monitor(self.ledger.trace, first, phase, self.target, self.status)
-        anchors = read_anchors(run.bucket, phase.index, phase.chains, mark.draws)
-        self.feed = feed = Feed(self.dispatcher, phase, self.status.chains, anchors, mark.draws)
+        resume_points = read_resume_points(run.bucket, phase.index, phase.chains, mark.draws)
+        self.feed = feed = Feed(
+            self.dispatcher, phase, self.status.chains, resume_points, mark.draws
+        )
         while True:
             while feed.taken < mark.next_check:
                 insist = False
@@ -181,8 +185,8 @@ class Coordinator:
         self._publish("running", [])
 
     def _publish(self, state: State, reasons: list[str]) -> None:
-        anchors = self.feed.anchors if self.feed and self.monitor else []
-        self.ledger.publish(anchors, status=state, reasons="\n".join(reasons))
+        resume_points = self.feed.resume_points if self.feed and self.monitor else []
+        self.ledger.publish(resume_points, status=state, reasons="\n".join(reasons))
 
     def _conclude(self, state: State, reasons: list[str]) -> None:
         if self.monitor:

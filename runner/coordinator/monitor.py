@@ -14,8 +14,8 @@ from runner.options import Options
 from runner.store.status import Status
 from runner.store.trace import Check, Trace
 from samplers.adaptation.evidence import Evidence, evidence_from
+from samplers.adaptation.initialisation import SAMPLERS, mode_places, unfit
 from samplers.adaptation.integer_values import RETURNS, IntegerValues, usual_values
-from samplers.adaptation.outset import SAMPLERS, mode_places, unfit
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.starts import resting_ranges
 from samplers.arrays import Vector
@@ -180,7 +180,7 @@ def _circumstances(program: Program, first: Phase, phase: Phase, target: Options
     return Circumstances(
         thin=phase.thin,
         warmup_steps=phase.progress.steps,
-        has_neck=phase.progress.has_neck,
+        has_funnel=phase.progress.has_neck,
         groups=target.groups,
         mode_weights=tuple(phase.modes.weights) if phase.modes else (),
         mode_top=max(map(density.at, phase.modes.means)) if phase.modes else 0.0,

@@ -12,7 +12,7 @@ from runner.store.run import sealed, unsealed
 from samplers.chain.snapshot import Rows, Snapshot
 from samplers.records import decode, encode
 
-Anchors = list[Snapshot | None]
+ResumePoints = list[Snapshot | None]
 """For each chain, its latest snapshot within the published rows; None for the phase's start."""
 
 
@@ -73,24 +73,29 @@ def _unpacked(body: bytes) -> Segment:
     return Segment(dict(zip(names, parts, strict=True)), end)
 
 
-def read_anchors(bucket: Bucket, phase: int, chains: int, published: int) -> Anchors:
+def read_resume_points(bucket: Bucket, phase: int, chains: int, published: int) -> ResumePoints:
     """Without them the chains are drawn again from the phase's start, to the same values."""
     intact = unsealed(bucket.get(f"snapshots/{phase}"))
-    anchors: Anchors = decode(intact, list[Snapshot | None]) if intact else [None] * chains
-    return [anchor if anchor and anchor.rows <= published else None for anchor in anchors]
+    resume_points: ResumePoints = (
+        decode(intact, list[Snapshot | None]) if intact else [None] * chains
+    )
+    return [
+        resume_point if resume_point and resume_point.rows <= published else None
+        for resume_point in resume_points
+    ]
 
 
-def drop_published(bucket: Bucket, phase: int, anchors: Anchors) -> None:
-    """Keep the anchors, then delete the segments that lie before them."""
-    if any(anchors):
-        bucket.put(f"snapshots/{phase}", sealed(encode(anchors)))
+def drop_published(bucket: Bucket, phase: int, resume_points: ResumePoints) -> None:
+    """Keep the resume points, then delete the segments that lie before them."""
+    if any(resume_points):
+        bucket.put(f"snapshots/{phase}", sealed(encode(resume_points)))
 
     def is_published(key: str) -> bool:
         try:
             its_phase, chain, start = map(int, key.removeprefix("segments/").split("-")[:3])
         except ValueError:
             return False  # not ours: a file manager's, say
-        anchor = anchors[chain] if its_phase == phase and anchors else None
-        return its_phase < phase or (anchor is not None and start < anchor.rows)
+        resume_point = resume_points[chain] if its_phase == phase and resume_points else None
+        return its_phase < phase or (resume_point is not None and start < resume_point.rows)
 
     bucket.delete(filter(is_published, bucket.keys("segments")))

@@ -15,7 +15,7 @@ class Worker(Protocol):
         """Called from another thread: make `run` return soon, now and from now on."""
 
 
-Hire = Callable[[], Worker]
+WorkerFactory = Callable[[], Worker]
 
 
 class Lost(NamedTuple):
@@ -30,7 +30,7 @@ class Pool(Protocol):
     def connect(self) -> None:
         """Begin to start Ray and the actors, in the background."""
 
-    def start(self, hire: Hire) -> None: ...
+    def start(self, factory: WorkerFactory) -> None: ...
 
     def has_room(self) -> bool: ...
 

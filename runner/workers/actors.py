@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.options import Options
-from runner.workers import Hire, Lost
+from runner.workers import Lost, WorkerFactory
 from runner.workers.connection import connected, cores, is_local
 from samplers.errors import RunError
 
@@ -34,8 +34,8 @@ def _actor_class() -> type:
             sys.path.remove(root)
             self.worker: Any = None
 
-        def begin(self, hire: Any) -> None:
-            self.worker = hire()
+        def begin(self, factory: Any) -> None:
+            self.worker = factory()
 
         def run(self, task: Any) -> Any:
             return self.worker.run(task)
@@ -87,11 +87,11 @@ class ActorPool:
     def _new_actor(self) -> Any:
         return self._class.remote(self._options.threads)
 
-    def start(self, hire: Hire) -> None:
+    def start(self, factory: WorkerFactory) -> None:
         self._ray = self._started.result()
-        self._hire = self._ray.put(hire)
+        self._factory = self._ray.put(factory)
         for place in self._places:
-            place.awaited = place.actor.begin.remote(self._hire)
+            place.awaited = place.actor.begin.remote(self._factory)
 
     def has_room(self) -> bool:
         return any(place.awaited is None for place in self._places)
@@ -129,7 +129,7 @@ class ActorPool:
                 ) from None
             self._ray.kill(place.actor)
             place.actor = self._new_actor()
-            place.awaited = place.actor.begin.remote(self._hire)
+            place.awaited = place.actor.begin.remote(self._factory)
             return Lost(type(error).__name__)
         place.failed_starts = 0
         return result

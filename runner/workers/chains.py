@@ -11,7 +11,7 @@ from runner.store.segments import Segment, commit, segment_key
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.probe import Prober
 from samplers.adaptation.search import Searcher
-from samplers.adaptation.tasks import Errands
+from samplers.adaptation.tasks import Tasks
 from samplers.chain.advancing import Chain
 from samplers.chain.compiling import leave_in_python
 from samplers.chain.snapshot import Rows, Snapshot
@@ -50,7 +50,7 @@ def joined(parts: list[Rows], axis: int = 0) -> Rows:
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
-def row_maker(program: Program, phase: Phase, seed: int, number: int) -> Chain | Errands:
+def row_maker(program: Program, phase: Phase, seed: int, number: int) -> Chain | Tasks:
     leave_in_python(program, phase.uncompiled)
     kind = Chain if phase.gives_draws else Searcher if phase.is_search else Prober
     return kind(program, phase, seed, number)
@@ -59,7 +59,7 @@ def row_maker(program: Program, phase: Phase, seed: int, number: int) -> Chain |
 class ChainWorker:
     def __init__(self, program: Program, seed: int, bucket: Bucket | None) -> None:
         self.program, self.seed, self.bucket = program, seed, bucket
-        self._live: dict[str, Chain | Errands] = {}  # by the key of the segment that comes next
+        self._live: dict[str, Chain | Tasks] = {}  # by the key of the segment that comes next
         self._density: Density | None = None
         self._halted = False
 
@@ -99,7 +99,7 @@ class ChainWorker:
             pass  # the coordinator tries too, and reports it
         return Delivery(segment, failure, uncommitted=True)
 
-    def _chain(self, task: Task) -> Chain | Errands:
+    def _chain(self, task: Task) -> Chain | Tasks:
         live = self._live.pop(task.key, None)
         for stale in list(self._live)[:-LIVE_CHAINS]:
             del self._live[stale]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runner.workers import Hire, Worker
+from runner.workers import Worker, WorkerFactory
 
 
 class InlinePool:
@@ -15,8 +15,8 @@ class InlinePool:
     def connect(self) -> None:
         pass
 
-    def start(self, hire: Hire) -> None:
-        self._worker = hire()
+    def start(self, factory: WorkerFactory) -> None:
+        self._worker = factory()
 
     def has_room(self) -> bool:
         return not self._waiting

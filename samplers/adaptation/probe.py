@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.probing import PROBES, Fate
 from samplers.adaptation.starts import at_initial
-from samplers.adaptation.tasks import Errands
+from samplers.adaptation.tasks import Tasks
 from samplers.arrays import Vector
 from samplers.chain.advancing import Chain
 from samplers.kernels.sweep import EVALUATIONS, LP
@@ -20,7 +20,7 @@ MOST_ROWS = 32  # that a stretch keeps
 STRETCHING = 0.3  # the next stretch, as a share of the steps so far
 
 
-class Prober(Errands):
+class Prober(Tasks):
     def __init__(self, program: Program, phase: Phase, seed: int, number: int) -> None:
         assert phase.probing
         self.probing = phase.probing

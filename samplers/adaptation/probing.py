@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation.families import Fitted, Guess, Hamiltonian, NoUTurn, Slicing, Tuning
-from samplers.adaptation.outset import describe_place
+from samplers.adaptation.initialisation import describe_place
 from samplers.adaptation.phase import Phase, Probe, Probing
 from samplers.adaptation.region import Region
 from samplers.adaptation.settling import is_plain

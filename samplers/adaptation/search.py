@@ -16,7 +16,7 @@ from samplers.adaptation.laplace import measured
 from samplers.adaptation.peaks import Peak
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.starts import WIDE, at_initial
-from samplers.adaptation.tasks import Errands, read_outcomes
+from samplers.adaptation.tasks import Tasks, read_outcomes
 from samplers.arrays import Indices, Matrix, Vector
 from samplers.chain.snapshot import Rows, generator_for
 from samplers.kernels.density import Density
@@ -38,7 +38,7 @@ def continuous_coordinates(program: Program) -> Indices:
     return program.layout.coordinates(program.layout.continuous)
 
 
-class Searcher(Errands):
+class Searcher(Tasks):
     def __init__(self, program: Program, phase: Phase, seed: int, number: int) -> None:
         super().__init__(Density(program, generator_for(seed)), phase, seed, number)
         self.climber = Climber(self.density, continuous_coordinates(program))

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation.families import Fitted
-from samplers.adaptation.outset import Aims
+from samplers.adaptation.initialisation import Settings
 from samplers.adaptation.phase import Phase, Progress
 from samplers.adaptation.window import Window
 
@@ -40,10 +40,12 @@ def is_plain(phase: Phase) -> bool:
     return all(tuning.is_plain for tuning in phase.tunings if isinstance(tuning, Fitted))
 
 
-def has_settled(phase: Phase, aims: Aims, window: Window, efficiency: float, may_end: bool) -> bool:
+def has_settled(
+    phase: Phase, settings: Settings, window: Window, efficiency: float, may_end: bool
+) -> bool:
     progress = phase.progress
-    if aims.warmup is not None:
-        return progress.steps >= aims.warmup
+    if settings.warmup is not None:
+        return progress.steps >= settings.warmup
     if max(progress.budget, phase.rows * phase.thin) > MOST_EVALUATIONS:
         return True
     if progress.apart >= 3 and progress.steps > APART_STEPS:
@@ -54,7 +56,7 @@ def has_settled(phase: Phase, aims: Aims, window: Window, efficiency: float, may
     if phase.tempering:
         return progress.steps > (LADDER_STEPS if phase.tempering.is_spaced else MOST_LADDER_STEPS)
     # A proposal that misses a tail looks efficient, so an intricate one gets time to find it.
-    ess = max(aims.ess, 600 if is_plain(phase) else 4000)
+    ess = max(settings.ess, 600 if is_plain(phase) else 4000)
     share = progress.evaluations * efficiency / ess
     if not is_plain(phase) and progress.calm < 2:
         return share > 4 * WARMUP_SHARE

@@ -12,7 +12,7 @@ from samplers.errors import InputError
 from samplers.kernels.density import Density
 
 
-class Errands:
+class Tasks:
     """Has a Chain's interface. Each row has a generator of its own, so no state is carried."""
 
     def __init__(self, density: Density, phase: Phase, seed: int, number: int) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from samplers.adaptation import contest, drift, ladder, probing, settling, strays
 from samplers.adaptation.families import Fitted, Hamiltonian
-from samplers.adaptation.outset import Aims, Outset, is_searchable
+from samplers.adaptation.initialisation import Initialiser, Settings, is_searchable
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.window import Window
 from samplers.arrays import Matrix
@@ -29,14 +29,14 @@ MOST_RETURNS = 3  # from sampling to warm-up
 
 
 class Planner:
-    def __init__(self, program: Program, aims: Aims) -> None:
-        self.program, self.aims = program, aims
-        self.outset = Outset(program, aims)
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self.program, self.settings = program, settings
+        self.initialiser = Initialiser(program, settings)
         self.blocks = [p for p in program.schedule.moves if isinstance(p.move, Block)]
 
     @np.errstate(all="ignore")
     def first(self, starts: Matrix, evaluations: int) -> Phase:
-        density = Density(self.program, generator_for(self.aims.seed))
+        density = Density(self.program, generator_for(self.settings.seed))
         densities = np.array([density.at(start) for start in starts])
         phase = Phase(
             index=0,
@@ -49,7 +49,7 @@ class Planner:
         return (
             phase
             if is_searchable(self.program)
-            else self._sized(self.outset.first_window(phase, []))
+            else self._sized(self.initialiser.first_window(phase, []))
         )
 
     def afresh(self, first: Phase, phase: Phase, evaluations: int, roles: list[str]) -> Phase:
@@ -70,22 +70,22 @@ class Planner:
     @np.errstate(all="ignore")
     def after(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
         if phase.is_search:
-            following = self.outset.after_search(phase, rows)
+            following = self.initialiser.after_search(phase, rows)
             return following if following.is_search else self._sized(following)
         if phase.kind == "probe":
-            groups = self.aims.groups or phase.chains
+            groups = self.settings.groups or phase.chains
             following = probing.after_leg(self.program, phase, rows, groups)
             return self._sized(following) if following.kind == "warmup" else following
         window = self._window(phase, rows, ends)
         following = self._moved_on(phase, rows, ends)
         fixed = [t.coordinates for t in phase.tunings if t.coordinates.size]
         if fixed and not self.program.layout.counts:
-            density = Density(self.program, generator_for(self.aims.seed))
+            density = Density(self.program, generator_for(self.settings.seed))
             if reason := drift.reason_to_stop(density, rows["positions"], np.concatenate(fixed)):
                 return replace(following, kind="stopped", notes=[reason])
         highest = window.log_densities.max()
         if phase.modes and not phase.tempering and self._is_below(phase, highest):
-            return self._sized(self.outset.without_modes(following))
+            return self._sized(self.initialiser.without_modes(following))
         lost, best = strays.stranded(window)
         if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
             kept = [chain for chain in range(phase.chains) if chain not in lost]
@@ -124,11 +124,11 @@ class Planner:
         if not any(isinstance(tuning, Fitted) for tuning in sampling.tunings):
             return False
         promised = sampling.progress.best * evaluations
-        remaining = (self.aims.ess / ess - 1) * evaluations
+        remaining = (self.settings.ess / ess - 1) * evaluations
         return promised > max(4 * ess, 200) and remaining > 4 * (sampling.evaluations + evaluations)
 
     def can_cure(self, sampling: Phase, cause: str) -> bool:
-        if self.aims.warmup is not None or sampling.progress.returns >= MOST_RETURNS:
+        if self.settings.warmup is not None or sampling.progress.returns >= MOST_RETURNS:
             return False
         if cause == "divergences":
             wanted = [t.wanted_acceptance for t in sampling.tunings if isinstance(t, Hamiltonian)]
@@ -202,7 +202,7 @@ class Planner:
         rivals = [rival for each in rounds for rival in each.rivals]
         progress = replace(progress, rivals=rivals, has_neck=has_neck)
         phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
-        if settling.has_settled(phase, self.aims, window, efficiency, may_end and not is_open):
+        if settling.has_settled(phase, self.settings, window, efficiency, may_end and not is_open):
             sampling = self._sampling(replace(phase, tunings=[e.final for e in rounds]), window)
             if probing.are_needed(sampling):
                 return probing.sent_out(self.program, sampling, window)
@@ -212,8 +212,8 @@ class Planner:
     def _sized(self, phase: Phase, window: Window | None = None) -> Phase:
         """Give a window of warm-up its length."""
         steps = settling.window_steps(phase, window, len(self.program.schedule.moves) == 1)
-        if self.aims.warmup is not None:
-            left = self.aims.warmup - phase.progress.steps
+        if self.settings.warmup is not None:
+            left = self.settings.warmup - phase.progress.steps
             if left <= 0:
                 return self._sampling(phase, None)
             steps = left if left < 2.5 * steps else steps
@@ -235,7 +235,7 @@ class Planner:
         thin, floor = 1, phase.start_densities.min()
         if window:
             thin, floor = self._thinning(phase, window), window.log_densities.min()
-        thin = self.aims.thin or thin
+        thin = self.settings.thin or thin
         names = [tuning.name for tuning in phase.tunings]
         names += [p.label for p in self.program.schedule.moves if not isinstance(p.move, Block)]
         note = (
@@ -246,7 +246,7 @@ class Planner:
         notes, floor = [*phase.notes, note], float(floor - 2)
         fewest = (
             settling.fewest_steps(phase, window) // thin
-            if window and self.aims.warmup is None
+            if window and self.settings.warmup is None
             else 0
         )
         phase = replace(phase, tunings=[tuning.for_sampling() for tuning in phase.tunings])

@@ -17,25 +17,25 @@ TOLERANCE = 1e-3
 def check_gradient(density: Density, points: list[Vector]) -> Outcome:
     layout, current = density.program.layout, density.target.current
     for position in points:
-        plain, height = density.at(position), density.at(position, gradient=True)
+        plain, log_density = density.at(position), density.at(position, gradient=True)
         where, gradient = layout.describe(current.values), current.gradient.copy()
         wanted = 1 + sum(layout.slots[name].variable.size for name in layout.continuous)
-        if height > -np.inf and density.frame.count != wanted:
+        if log_density > -np.inf and density.frame.count != wanted:
             detail = (
                 f"It gave {density.frame.count} numbers; the density and its derivatives are "
                 f"{wanted}."
             )
             return Outcome("gradient", False, detail)
-        if not np.isclose(plain, height, rtol=1e-8, atol=1e-8):
+        if not np.isclose(plain, log_density, rtol=1e-8, atol=1e-8):
             detail = (
                 "Its first result must be the log-density, and is off by "
-                f"{height - plain:.6g} at {where}."
+                f"{log_density - plain:.6g} at {where}."
             )
             return Outcome("gradient", False, detail)
         for name in layout.continuous:
             own = layout.slots[name].coordinates
             for at in own[:: 1 + own.size // MOST_COORDINATES]:
-                if (found := _other_slope(density, position, at, gradient[at])) is not None:
+                if (found := _other_derivative(density, position, at, gradient[at])) is not None:
                     detail = (
                         f"Its derivative for {layout.coordinate_label(at)} is wrong at {where}: on "
                         f"the unconstrained scale it gives {gradient[at]:.6g}, and "
@@ -45,20 +45,20 @@ def check_gradient(density: Density, points: list[Vector]) -> Outcome:
     return Outcome("gradient", True, "It matches finite differences.")
 
 
-def _other_slope(density: Density, position: Vector, at: int, claimed: float) -> float | None:
-    """The numerical slope, unless some step agrees with the claim within its rounding."""
-    slopes = []
+def _other_derivative(density: Density, position: Vector, at: int, claimed: float) -> float | None:
+    """The numerical derivative, unless some step agrees with the claim within its rounding."""
+    derivatives = []
     for step in STEPS[:3]:
         shift = step * max(abs(position[at]), 1) * (np.arange(position.size) == at)
         above, below = density.at(position + shift), density.at(position - shift)
-        slopes.append((above - below) / (2 * shift[at]))
+        derivatives.append((above - below) / (2 * shift[at]))
         noise = 1e-13 * abs(above) / shift[at] if step == STEPS[0] else 0.0
         if (
-            not np.isfinite(slopes[-1])
-            or abs(slopes[-1] - claimed) <= TOLERANCE * abs(claimed) + noise + 1e-7
+            not np.isfinite(derivatives[-1])
+            or abs(derivatives[-1] - claimed) <= TOLERANCE * abs(claimed) + noise + 1e-7
         ):
             return None
-    return float(slopes[0])
+    return float(derivatives[0])
 
 
 def supplying(density: Density, role: str, values: Vector, *supplied: Vector) -> Vector:

@@ -40,10 +40,10 @@ def check_log_q(density: Density, planned: Planned, position: Vector) -> Outcome
         cells, across = rng.integers(16, size=(DRAWS // 2, len(low))), np.arange(len(low))
         starts, widths = edges[cells, across], np.diff(edges, axis=0)[cells, across]
         points = starts + widths * rng.random(starts.shape)
-        heights = [
+        log_densities = [
             supplying(density, f"{label} log_q", values, *given, point)[0] for point in points
         ]
-        terms = np.nan_to_num(np.exp(heights)) * np.prod(16 * widths, axis=1)
+        terms = np.nan_to_num(np.exp(log_densities)) * np.prod(16 * widths, axis=1)
         error = np.sqrt(terms.var() / terms.size + (share + 5 / DRAWS) / DRAWS)
         if (
             abs(terms.mean() - share) > CERTAIN * error

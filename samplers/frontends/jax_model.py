@@ -52,8 +52,8 @@ def with_gradient(model: Model, program: Program) -> Program:
         return sum(term(values) for term in terms.values())
 
     def gradient(values: Any) -> Any:
-        height, slopes = jax.value_and_grad(total)(values)
-        return jax.numpy.concatenate([height[None], slopes[continuous]])
+        log_density, derivatives = jax.value_and_grad(total)(values)
+        return jax.numpy.concatenate([log_density[None], derivatives[continuous]])
 
     wanted = terms if model.gradient else {**terms, "gradient": gradient}
     try:

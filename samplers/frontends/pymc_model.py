@@ -62,8 +62,8 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
     examples = _evaluated(model, [density, *expressions], point)[1:]
     density = pm.pytensorf.rewrite_pregrad(density)
     graphs = {"log_density": of_flat([density]), "derived": of_flat(expressions)}
-    if slopes := _slopes(density, model.continuous_value_vars):
-        graphs["gradient"] = of_flat([density, *slopes])
+    if derivatives := _derivatives(density, model.continuous_value_vars):
+        graphs["gradient"] = of_flat([density, *derivatives])
     functions = {role: _compiled(role, flat, graph) for role, graph in graphs.items()}
 
     coords = {
@@ -140,7 +140,7 @@ def _initial_point(model: Any) -> dict[str, Any]:
     return dict(zip(names, map(np.asarray, found), strict=True))
 
 
-def _slopes(density: Any, continuous: list[Any]) -> list[Any]:
+def _derivatives(density: Any, continuous: list[Any]) -> list[Any]:
     """None of them where an operation has no derivative."""
     try:
         return list(pytensor.grad(density, continuous, disconnected_inputs="ignore"))

@@ -1,4 +1,4 @@
-"""Metropolis-Hastings moves built on a warped mixture of Student-t fitted to the posterior.
+"""Metropolis-Hastings moves built on a transformed mixture of Student-t fitted to the posterior.
 
 `independent` draws from the mixture, `crank_nicolson` moves part of the way, and `local` is a
 random walk shaped like the nearest component, which doesn't rely on the mixture's tails.
@@ -7,7 +7,7 @@ random walk shaped like the nearest component, which doesn't rely on the mixture
 import math
 
 from samplers.arrays import Vector
-from samplers.kernels.proposal import Membership, Proposal, measure, memberships, unwarp
+from samplers.kernels.proposal import Membership, Proposal, measure, memberships, untransform
 from samplers.kernels.target import (
     Target,
     copy,
@@ -48,8 +48,8 @@ def _propose(
         noise[i] = target.rng.standard_normal()
         mean = proposal.means[ellipsoid, i]
         shift = spread * proposal.widths[k] * dot(noise[: i + 1], proposal.factors[ellipsoid, i])
-        warped = mean + keep * (here.warped[i] - mean) + shift
-        position[proposal.coordinates[i]] = unwarp(proposal, i, warped)
+        transformed = mean + keep * (here.transformed[i] - mean) + shift
+        position[proposal.coordinates[i]] = untransform(proposal, i, transformed)
     measure(proposal, there, position)
     return evaluate(target, target.proposal, False) - before
 
@@ -66,40 +66,47 @@ def _walk(
 ) -> float:
     """Propose a step shaped like a nearby component, and return its log acceptance ratio."""
     k = _pick(target, here.shares)
-    # Steps of many lengths suit necks and tails whose scale the mixture has not seen.
+    # Steps of many lengths suit funnels and tails whose scale the mixture has not seen.
     spread = step_size * math.exp(0.7 * target.rng.standard_normal())
     log_ratio = _propose(target, proposal, k, 1.0, spread, here, there)
-    return log_ratio + here.log_slope - there.log_slope + math.log(there.shares[k] / here.shares[k])
+    return (
+        log_ratio
+        + here.log_jacobian
+        - there.log_jacobian
+        + math.log(there.shares[k] / here.shares[k])
+    )
 
 
 @compiled
-def _log_leap_rate(proposal: Proposal, log_weight: float) -> float:
+def _log_independence_rate(proposal: Proposal, log_weight: float) -> float:
     excess = log_weight - proposal.heavy
     return -0.5 * math.log1p(math.exp(2 * excess)) if excess < 20 else -excess
 
 
 @entry
 def independent(target: Target, proposal: Proposal, step_size: float) -> float:
-    """Where the weight is heavy, a leap would be rejected, so the chain mostly walks instead.
+    """Where the weight is heavy, an independent proposal would be rejected, so the chain mostly walks.
 
     The chance of each choice depends on the point, and so enters the acceptance ratio.
     """
     here, there = memberships(target, proposal)
     target.log_weight = current_density(target) - here.log_density
-    leap_here = _log_leap_rate(proposal, target.log_weight)
-    leaps = target.rng.random() < math.exp(leap_here)
-    if leaps:
+    rate_here = _log_independence_rate(proposal, target.log_weight)
+    is_independent = target.rng.random() < math.exp(rate_here)
+    if is_independent:
         k = _pick(target, proposal.weights)
         spread = _spread(target, proposal.freedoms[k], proposal.freedoms[k])
         log_ratio = _propose(target, proposal, k, 0.0, spread, here, there)
         log_ratio += here.log_density - there.log_density
     else:
         log_ratio = _walk(target, proposal, step_size, here, there)
-    leap_there = _log_leap_rate(proposal, log_density(target, target.proposal) - there.log_density)
-    if leaps:
-        return metropolis_test(target, log_ratio + leap_there - leap_here)
+    rate_there = _log_independence_rate(
+        proposal, log_density(target, target.proposal) - there.log_density
+    )
+    if is_independent:
+        return metropolis_test(target, log_ratio + rate_there - rate_here)
     return metropolis_test(
-        target, log_ratio + math.log(math.expm1(leap_there) / math.expm1(leap_here))
+        target, log_ratio + math.log(math.expm1(rate_there) / math.expm1(rate_here))
     )
 
 

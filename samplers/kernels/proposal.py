@@ -1,4 +1,4 @@
-"""The density of a warped mixture of Student-t, for the moves in `fitted`."""
+"""The density of a transformed mixture of Student-t, for the moves in `fitted`."""
 
 import math
 
@@ -14,18 +14,18 @@ class Membership(Struct):
     """The mixture at one point, kept because the chain often stays there."""
 
     at: Vector
-    warped: Vector
+    transformed: Vector
     distances: Vector  # squared Mahalanobis, to each component
     shares: Vector  # the probability of each component, given the point
-    log_slope: float = 0.0  # of the warp
-    log_density: float = 0.0  # of the position, so with that slope
+    log_jacobian: float = 0.0  # of the power transform
+    log_density: float = 0.0  # of the position, so with that Jacobian
 
 
 class Proposal(Struct):
     """Each ellipsoid serves two components: component k and its wider twin, k + len(means)."""
 
     coordinates: Indices
-    centre: Vector  # this and the next two: the warp
+    centre: Vector  # this and the next two: the power transform
     scale: Vector
     powers: Matrix
     means: Matrix
@@ -41,8 +41,8 @@ class Proposal(Struct):
 
 
 @compiled
-def _warp(proposal: Proposal, i: int, value: float) -> tuple[float, float]:
-    """The warped value and the log slope."""
+def _transform(proposal: Proposal, i: int, value: float) -> tuple[float, float]:
+    """The transformed value and the log Jacobian."""
     offset = (value - proposal.centre[i]) / proposal.scale[i]
     power = proposal.powers[i, int(offset >= 0)]
     if power == 1:
@@ -53,7 +53,7 @@ def _warp(proposal: Proposal, i: int, value: float) -> tuple[float, float]:
 
 
 @compiled
-def unwarp(proposal: Proposal, i: int, value: float) -> float:
+def untransform(proposal: Proposal, i: int, value: float) -> float:
     offset = (value - proposal.centre[i]) / proposal.scale[i]
     power = proposal.powers[i, int(offset >= 0)]
     if power == 1:
@@ -73,15 +73,15 @@ def _is_at(proposal: Proposal, membership: Membership, position: Vector) -> bool
 @compiled
 def measure(proposal: Proposal, membership: Membership, position: Vector) -> None:
     dimension, centred, ellipsoids = membership.at.size, proposal.noise, len(proposal.means)
-    membership.log_slope = 0.0
+    membership.log_jacobian = 0.0
     for i in range(dimension):
         membership.at[i] = position[proposal.coordinates[i]]
-        membership.warped[i], log_slope = _warp(proposal, i, membership.at[i])
-        membership.log_slope += log_slope
+        membership.transformed[i], log_jacobian = _transform(proposal, i, membership.at[i])
+        membership.log_jacobian += log_jacobian
     for k in range(ellipsoids):
         distance = 0.0
         for i in range(dimension):
-            centred[i] = membership.warped[i] - proposal.means[k, i]
+            centred[i] = membership.transformed[i] - proposal.means[k, i]
         for i in range(dimension):
             distance += dot(centred[: i + 1], proposal.inverse_factors[k, i]) ** 2
         membership.distances[k] = distance
@@ -98,7 +98,7 @@ def measure(proposal: Proposal, membership: Membership, position: Vector) -> Non
         total += shares[k]
     for k in range(shares.size):
         shares[k] /= total
-    membership.log_density = highest + math.log(total) + membership.log_slope
+    membership.log_density = highest + math.log(total) + membership.log_jacobian
 
 
 @compiled

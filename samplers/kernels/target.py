@@ -149,8 +149,10 @@ def _call_model(target: Target, point: Point, with_gradient: bool) -> None:
     point.log_prior = _term(target, target.gradient if with_gradient else target.prior, point)
     if point.log_prior > -math.inf:
         if with_gradient:
-            slopes = target.frame.results[1:]
-            pull_back(target.spans, point.values, slopes, target.jacobian_weight, point.gradient)
+            derivatives = target.frame.results[1:]
+            pull_back(
+                target.spans, point.values, derivatives, target.jacobian_weight, point.gradient
+            )
         elif target.likelihood.fast:
             point.log_likelihood = _term(target, target.likelihood, point)
 

@@ -48,12 +48,12 @@ def constrain(spans: list[Span], position: Vector, values: Vector) -> float:
             elif span.kind != SIMPLEX:
                 if span.kind == ORDERED and i > 0:
                     low = natural[i - 1]
-                natural[i], log_slope = _constrain_one(free[i], low, high)
+                natural[i], log_derivative = _constrain_one(free[i], low, high)
                 if not low < natural[i] < high:
                     if span.kind == ORDERED or not abs(natural[i]) < math.inf:
                         return -math.inf
                     natural[i] = math.nextafter(natural[i], high if natural[i] <= low else low)
-                log_jacobian += log_slope
+                log_jacobian += log_derivative
         for i in range(size, span.capacity):
             natural[i] = math.nan
     return log_jacobian
@@ -67,8 +67,8 @@ def _constrain_one(free: float, low: float, high: float) -> tuple[float, float]:
         return low + math.exp(free), free
     odds = math.exp(-abs(free))
     gap = (high - low) * odds / (1 + odds)  # to the nearer bound, which keeps its precision
-    log_slope = math.log(high - low) - abs(free) - 2 * math.log1p(odds)
-    return (high - gap if free > 0 else low + gap), log_slope
+    log_derivative = math.log(high - low) - abs(free) - 2 * math.log1p(odds)
+    return (high - gap if free > 0 else low + gap), log_derivative
 
 
 @compiled
@@ -144,9 +144,9 @@ def is_plainly_inside(span: Span, values: Vector) -> bool:
 
 @compiled
 def pull_back(
-    spans: list[Span], values: Vector, slopes: Vector, jacobian: float, gradient: Vector
+    spans: list[Span], values: Vector, derivatives: Vector, jacobian: float, gradient: Vector
 ) -> None:
-    """The position's gradient from the continuous values' slopes, and the Jacobian's weight."""
+    """The position's gradient from the continuous values' derivatives, and the Jacobian's weight."""
     at = 0
     for span in spans:
         if span.kind == INTEGER:
@@ -156,27 +156,29 @@ def pull_back(
         if span.kind == SIMPLEX:
             mean = 0.0
             for i in range(size):
-                mean += slopes[at + i] * natural[i]
+                mean += derivatives[at + i] * natural[i]
             for i in range(size - 1):
-                out[i] = natural[i] * (slopes[at + i] - mean - size * jacobian) + jacobian
+                out[i] = natural[i] * (derivatives[at + i] - mean - size * jacobian) + jacobian
         elif span.kind == ORDERED:
             later = 0.0
             for i in range(size - 1, -1, -1):
-                later += slopes[at + i]
+                later += derivatives[at + i]
                 out[i] = later * (natural[i] - natural[i - 1]) + jacobian if i else later
         else:
             for i in range(size):
                 out[i] = _pull_back_one(
-                    natural[i], slopes[at + i], span.low[i], span.high[i], jacobian
+                    natural[i], derivatives[at + i], span.low[i], span.high[i], jacobian
                 )
         at += size
 
 
 @compiled
-def _pull_back_one(value: float, slope: float, low: float, high: float, jacobian: float) -> float:
+def _pull_back_one(
+    value: float, derivative: float, low: float, high: float, jacobian: float
+) -> float:
     if low == -math.inf:
-        return slope if high == math.inf else slope * (value - high) + jacobian
+        return derivative if high == math.inf else derivative * (value - high) + jacobian
     if high == math.inf:
-        return slope * (value - low) + jacobian
+        return derivative * (value - low) + jacobian
     share = (value - low) / (high - low)
-    return slope * share * (high - value) + jacobian * (1 - 2 * share)
+    return derivative * share * (high - value) + jacobian * (1 - 2 * share)

@@ -246,7 +246,7 @@ def modes_beside_jumps():
     return _mirrored(Model(parameters=parameters, log_density=log_density, **others))
 
 
-def modes_above_a_neck(size):
+def modes_above_a_funnel(size):
     """A centred hierarchy: each mode's top is a funnel's tip, far from its mass."""
     y = np.linspace(-2, 2, size)
 
@@ -413,7 +413,7 @@ TARGETS = {
     "modes in 211 dimensions": modes_in_many_dimensions(),
     "modes on walls, 43 dimensions": modes_on_many_walls(),
     "modes beside jumps": modes_beside_jumps(),
-    "modes above a neck": modes_above_a_neck(6),
+    "modes above a funnel": modes_above_a_funnel(6),
     "discrete modes": discrete_modes(),
     "needle at initial": needle_at_initial(),
     "unknown frequency": unknown_frequency(),

@@ -83,7 +83,7 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
             memberships=[
                 Membership(
                     at=np.full(self.dimension, np.nan),
-                    warped=np.zeros(self.dimension),
+                    transformed=np.zeros(self.dimension),
                     distances=np.zeros(whole.weights.size),
                     shares=np.zeros(whole.weights.size),
                 )

@@ -12,10 +12,10 @@ from samplers import Gibbs, Integer, Model, Real
 from samplers.adaptation import probing
 from samplers.adaptation.probe import Prober
 from samplers.adaptation.region import Region
-from samplers.adaptation.warmup import Aims, Planner
+from samplers.adaptation.warmup import Planner, Settings
 from samplers.model.program import bind
 from scripts.measure.faults import same_run
-from scripts.measure.targets import TARGETS, modes_above_a_neck
+from scripts.measure.targets import TARGETS, modes_above_a_funnel
 from tests.answers import assert_mean
 
 
@@ -81,7 +81,7 @@ def test_many_chains_give_a_whole_group_to_the_other_mode(sample):
 
 @pytest.mark.parametrize(("size", "seed"), [(4, 0), (8, 1), (8, 2), (12, 3)])
 def test_chains_that_climb_out_of_necks_keep_to_both_modes(sample, size, seed):
-    x = sample(modes_above_a_neck(size).model, seed=seed, max_draws=200).posterior.x
+    x = sample(modes_above_a_funnel(size).model, seed=seed, max_draws=200).posterior.x
     assert 0.1 < (x > 0).mean() < 0.9
 
 
@@ -133,5 +133,5 @@ def test_the_verdict_is_told_of_a_find_that_warm_up_keeps_undoing(sample, monkey
 def test_probes_follow_a_return_to_warm_up(sample):
     sample(model := many_dimensions(300.0), out="run", max_draws=8)
     sampling = phases_of("run")[-1]
-    again = Planner(bind(model, {}), Aims(1)).again(sampling, 1000, "divergences")
+    again = Planner(bind(model, {}), Settings(1)).again(sampling, 1000, "divergences")
     assert not probing.are_needed(sampling) and probing.are_needed(again)

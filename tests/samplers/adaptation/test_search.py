@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from samplers import Model, Real
 from samplers.adaptation.preflight import find_starts
 from samplers.adaptation.search import Searcher
-from samplers.adaptation.warmup import Aims, Planner
+from samplers.adaptation.warmup import Planner, Settings
 from samplers.model.program import bind
 
 
 def searched(model, seed):
     """The first phase of warm-up."""
     program = bind(model, {})
-    planner = Planner(program, Aims(seed))
+    planner = Planner(program, Settings(seed))
     phase = planner.first(*find_starts(program, seed, 4))
     while phase.is_search:
         rows = [Searcher(program, phase, seed, chain).advance(phase.rows) for chain in range(4)]

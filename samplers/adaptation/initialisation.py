@@ -41,7 +41,7 @@ MOST_ABANDONED = 2  # climbs; more may all have been on their way to one mode
 HOW_TO_GET_A_GRADIENT = "Define `gradient`, write the density in jax.numpy, or use a PyMC model."
 
 
-class Aims(NamedTuple):
+class Settings(NamedTuple):
     """The settings that bear on tuning."""
 
     seed: int
@@ -81,9 +81,9 @@ def is_searchable(program: Program) -> bool:
     )
 
 
-class Outset:
-    def __init__(self, program: Program, aims: Aims) -> None:
-        self.program, self.aims = program, aims
+class Initialiser:
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self.program, self.settings = program, settings
 
     def after_search(self, phase: Phase, rows: Rows) -> Phase:
         reached, spent = read_peaks(rows, self.program.layout.dimension)
@@ -128,7 +128,7 @@ class Outset:
     def first_window(self, phase: Phase, measured: list[Peak]) -> Phase:
         """`phase` holds the first starts and the count of evaluations so far."""
         program = self.program
-        density = Density(program, generator_for(self.aims.seed, phase.chains, phase.index))
+        density = Density(program, generator_for(self.settings.seed, phase.chains, phase.index))
         climber = Climber(density, continuous_coordinates(program))
         peaks = rough.apart(climber, real_modes(measured, phase.progress.summit))
         notes, modes = [], None
@@ -137,8 +137,8 @@ class Outset:
             starts = np.array(
                 [self._start(density, peaks, c, phase.starts[c]) for c in range(phase.chains)]
             )
-        if self.aims.groups:
-            starts = starts[np.arange(phase.chains) % self.aims.groups]
+        if self.settings.groups:
+            starts = starts[np.arange(phase.chains) % self.settings.groups]
         if peaks and program.layout.is_continuous:
             modes = as_mixture(peaks)
             if len(peaks) > 1:
@@ -151,7 +151,7 @@ class Outset:
                 f"With this many parameters a gradient is far faster. {HOW_TO_GET_A_GRADIENT}"
             )
         tempering = None
-        if self.aims.sampler == "tempering":
+        if self.settings.sampler == "tempering":
             means = modes.means if modes else starts
             scales = np.linalg.norm(modes.factors, axis=2) if modes else np.ones_like(starts)
             tempering = first_ladder(
@@ -178,7 +178,7 @@ class Outset:
     def without_modes(self, phase: Phase) -> Phase:
         """Warm-up afresh from where the chains are, as if the search had found nothing."""
         fresh, spent = self.first_window(phase, []), phase.progress
-        note = "The chains have left the search's modes, which lie in a neck."
+        note = "The chains have left the search's modes, which lie in a funnel."
         progress = replace(fresh.progress, steps=spent.steps, evaluations=spent.evaluations)
         return replace(fresh, progress=progress, notes=[note])
 
@@ -208,12 +208,12 @@ class Outset:
             near_normal = peaks[0].misfit < 3 or (
                 coordinates.size < 20 and not program.has_gradient
             )
-        names = [self.aims.sampler if isinstance(block, Automatic) else block.sampler]
+        names = [self.settings.sampler if isinstance(block, Automatic) else block.sampler]
         if names[0] not in FAMILIES:
             names = entrants(
                 coordinates.size, program.has_gradient, near_normal, whole and len(peaks) > 1
             )
-        if self.aims.sampler == "tempering":
+        if self.settings.sampler == "tempering":
             # A gradient gives the density whole, and the ladder needs its parts.
             names = entrants(coordinates.size, False, near_normal, whole and len(peaks) > 1)[:1]
         guess = Guess(coordinates, centre, factor, modes if whole else None)

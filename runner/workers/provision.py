@@ -30,7 +30,7 @@ class _InActor:
         return self.worker(program)
 
 
-class Hiring:
+class Provision:
     def __init__(self, pool: Pool, loaded: Loaded, threads: int) -> None:
         """Refuses a model that cannot be sent. Then the actors start, while we compile."""
         self.pool, self.program, self.threads = pool, loaded.program, threads
