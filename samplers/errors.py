@@ -16,6 +16,14 @@ class RunError(RuntimeError):
     """A run that cannot go on. What it has stored is intact."""
 
 
+class Rejected(Exception):
+    """A model's library says that a point is impossible, and why."""
+
+
+def missing_extra(what: str, extra: str) -> str:
+    return f"{what} need the extra {extra!r}. Install it with: pip install 'mcmc-runner[{extra}]'"
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them."""
     by_folded = {other.casefold(): other for other in known}

@@ -1,6 +1,5 @@
 """Monte Carlo EM, its sample grown until each step is clear of the noise (Caffo et al. 2005)."""
 
-import dataclasses
 import secrets
 import tempfile
 import warnings
@@ -15,14 +14,13 @@ from runner.inputs.loading import load_model
 from runner.options import options_from
 from runner.store.reader import open_sample
 from runner.store.run import Run
-from samplers import diagnostics
+from samplers import Model, diagnostics
 from samplers.adaptation.preflight import find_starts
 from samplers.arrays import Array, Vector
 from samplers.chain.compiling import compile_agreeing
 from samplers.chain.snapshot import generator_for
 from samplers.errors import InputError, RunError, suggestion
 from samplers.kernels.density import Density
-from samplers.model.moves import RandomScan
 from samplers.model.program import DENSITY_ROLES, Program
 
 CONFIDENCE = 1.64  # standard errors
@@ -49,23 +47,22 @@ def monte_carlo_em(
     The density must keep every term that involves them. It ends when a step gains less than
     `tolerance` in expected log-density. `options` go to each run, which is inline unless they say.
     """
-    program = load_model(model, data).program
+    front_end = load_model(model, data).front_end
+    program = front_end.program
     layout, names = program.layout, [estimate] if isinstance(estimate, str) else list(estimate)
+    inner = front_end.given(names) if 0 < len(names) < len(layout.slots) else None
     for name in names:
         if name not in layout.continuous or layout.slots[name].variable.count:
             raise InputError(
                 f"{name!r} is no continuous parameter of fixed shape. "
                 f"{suggestion(name, layout.continuous)}"
             )
-    if not program.stated or not 0 < len(names) < len(layout.slots):
-        raise InputError(
-            "Monte Carlo EM needs a model file or a Model, with parameters to estimate and "
-            "others to sample."
-        )
+    if inner is None:
+        raise InputError("Monte Carlo EM needs parameters to estimate, and others to sample.")
     chosen = options_from({"inline": True, "seed": secrets.randbelow(10**9), **options})
     starts, _ = find_starts(program, chosen.seed or 0, 1)
     compile_agreeing(program, starts)
-    steps, ess = _Steps(program, names, starts[0]), chosen.ess
+    steps, ess = _Steps(program, inner, names, starts[0]), chosen.ess
     path = [steps.named(free := starts[0][steps.coordinates])]
     for number in range(MOST_STEPS):
         seed = int(generator_for(chosen.seed or 0, number).integers(2**62))
@@ -83,23 +80,10 @@ def monte_carlo_em(
 
 
 class _Steps:
-    def __init__(self, program: Program, names: list[str], position: Vector) -> None:
+    def __init__(self, program: Program, inner: Model, names: list[str], position: Vector) -> None:
         self.program, self.names, self.position = program, names, position.copy()
         self.density = Density(program, generator_for(0))
-        self.coordinates, stated = program.layout.coordinates(names), program.stated
-        assert stated
-        declared = program.layout.declared
-
-        def leaves_them(item: Any) -> bool:
-            moves = item.moves if isinstance(item, RandomScan) else [item]
-            return not any(name in move.updates for move in moves for name in names)
-
-        self.inner = dataclasses.replace(
-            stated,
-            parameters={name: kind for name, kind in declared.items() if name not in names},
-            moves=list(filter(leaves_them, stated.moves)),
-            **dict.fromkeys(("gradient", "initial", "derived", "prepare")),
-        )
+        self.inner, self.coordinates = inner, program.layout.coordinates(names)
 
     def _values(self, free: Vector) -> Vector:
         self.position[self.coordinates] = free

@@ -50,7 +50,7 @@ def _recoded(name: str, words: np.ndarray, labels: Any) -> np.ndarray:
 
 def _prepared(program: Program, merged: Mapping[str, Any], lengths: set[int]) -> dict[str, Any]:
     """Constants keep their fitted values; what has one row an observation is made again."""
-    old, prepare = program.data, program.stated.prepare if program.stated else None
+    old, prepare = program.data, program.prepare
     if not prepare:
         return {}
     half = {n: v[: len(v) // 2 + 1] if _length(v) in lengths else v for n, v in old.used.items()}

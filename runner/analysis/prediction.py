@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from runner.analysis.new_data import replaced_data
 from runner.columns import BLOCK_VALUES, Sample
 from runner.coordinator.continuity import check_continuity
-from runner.inputs.loading import Loaded, load_model, load_stored
+from runner.inputs.loading import Loaded, load_stored
 from runner.store.bucket import Location
 from runner.store.reader import open_sample
 from runner.store.run import Run
@@ -20,8 +20,7 @@ from samplers import diagnostics
 from samplers.adaptation.preflight import find_starts
 from samplers.chain.snapshot import generator_for
 from samplers.errors import InputError
-from samplers.frontends import predictive
-from samplers.frontends.predictive import PerDraw
+from samplers.frontends.protocol import PerDraw
 from samplers.model.variable import Variable, check_names
 
 if TYPE_CHECKING:
@@ -84,27 +83,22 @@ def add_predictions(
 
 
 def _jobs(loaded: Loaded, data: Any, log_likelihood: bool) -> dict[str, PerDraw]:
-    fitted = program = loaded.program
+    front_end, fitted = loaded.front_end, loaded.program
     new = None if data is None else replaced_data(fitted, data) if fitted.data.used else data
-    tools: Any = predictive
-    if fitted.original is not None:
-        from samplers.frontends import pymc_predictive as tools
-
-        if new is not None and fitted.data.used:
-            program = load_model(loaded.model, new).program
     wanted: dict[str, Callable[[], PerDraw | None]] = {}
     if new is None:
-        wanted["posterior_predictive"] = lambda: tools.simulator(fitted, fitted, None)
+        wanted["posterior_predictive"] = lambda: front_end.simulator(None)
     else:
-        wanted["predictions"] = lambda: tools.simulator(fitted, program, new)
-        wanted["predictions_log_likelihood"] = lambda: tools.likelihood(fitted, program, new)
+        wanted["predictions"] = lambda: front_end.simulator(new)
+        wanted["predictions_log_likelihood"] = lambda: front_end.likelihood(new)
     if log_likelihood:
-        wanted["log_likelihood"] = lambda: tools.likelihood(fitted, fitted, None)
+        wanted["log_likelihood"] = lambda: front_end.likelihood(None)
     jobs = {group: job for group, make in wanted.items() if (job := make())}
     if not jobs or (log_likelihood and "log_likelihood" not in jobs):
         raise InputError(
             "The model needs `predict` to simulate observations, and `log_likelihood` for their "
-            "density (on new data, with every column that it takes)."
+            "density (on new data, with every column that it takes). In Stan they are generated "
+            "quantities, the second named `log_lik`."
         )
     return jobs
 

@@ -39,8 +39,8 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
     if counts.sum() > allowed:
         yield Finding(
             f"{counts.sum():,.0f} draws diverged, in {chains_named(np.flatnonzero(counts))}: the "
-            "posterior has a funnel or an edge that the sampler cannot enter, so the draws miss it. "
-            "Reparameterise (for a hierarchical model, non-centre it) or tighten the priors.",
+            "posterior has a funnel or an edge that the sampler cannot enter, so the draws miss "
+            "it. Reparameterise (for a hierarchical model, non-centre it) or tighten the priors.",
             need=1.3,
             hopeless=counts.sum() > 2 * allowed + 10,
             cure="divergences" if counts.sum() > allowed + 2 else "",

@@ -15,7 +15,7 @@ def first_check(target: Options, fewest: int) -> int:
 
 
 def next_check(draws: int, need: float, ess: float, target: Options) -> int:
-    """Settings short while the goal is far, since the estimate of what is needed is then rough."""
+    """Aims short while the goal is far, since the estimate of what is needed is then rough."""
     is_precise = ess > PRECISE_ESS
     growth = 1.02 * need if need < 1.4 or is_precise else max(0.85 * need, 1.4)
     growth = max(min(growth, target.draw_limit / draws), LEAST_GROWTH)

@@ -69,7 +69,7 @@ def check_monitored(variables: list[Variable], names: tuple[str, ...]) -> None:
 
 def monitored(sample: Sample, names: tuple[str, ...]) -> Indices:
     """Never the components of a varying length, whose labels mean nothing."""
-    chosen = [not v.count and (not names or v.name in names) for v in sample.posterior]
+    chosen = [v.name in names if names else not (v.count or v.generated) for v in sample.posterior]
     own = np.flatnonzero(np.repeat(chosen, [variable.size for variable in sample.posterior]))
     statistics = (sample.columns(name, statistic=True) for name in WATCHED_STATISTICS)
     return np.sort(np.concatenate([own, *statistics]))

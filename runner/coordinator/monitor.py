@@ -23,6 +23,7 @@ from samplers.chain.advancing import Chain
 from samplers.chain.compiling import find_disagreement
 from samplers.chain.snapshot import Rows, generator_for
 from samplers.kernels.density import Density
+from samplers.model.moves import OWN_MOVES
 from samplers.model.program import Program
 
 # Draws at which compiled code is compared with Python, which may be a hundred times slower.
@@ -134,7 +135,9 @@ class Monitor:
         if not tempering:
             return
         evidence = Evidence(why_withheld="the run has not converged.")
-        if has_converged:
+        if missing := self.trace.program.missing_constants:
+            evidence = Evidence(why_withheld=missing)
+        elif has_converged:
             hit_rate = 1 - sample.statistic("misses")[0] / self.phase.thin
             tilts = np.moveaxis(sample.statistic("tilt"), 0, 2)
             evidence = evidence_from(tempering.powers, tilts, hit_rate)
@@ -190,5 +193,5 @@ def _circumstances(program: Program, first: Phase, phase: Phase, target: Options
         momenta=program.layout.dimension if is_hamiltonian else 0,
         other_samplers=tuple(n for n in SAMPLERS if n not in in_use and not unfit(program, n)),
         stores_values=program.stores_values,
-        has_own_moves=bool(program.stated and program.stated.moves),
+        has_own_moves=any(isinstance(move, OWN_MOVES) for move in moves),
     )

@@ -16,6 +16,8 @@ from runner.inputs.unpacking import Unpacked, unpacked
 from samplers.errors import InputError
 from samplers.model.scope import LABELS, Data, Unusable
 
+INFINITIES = {s + word for s in ("", "+", "-") for word in ("Inf", "Infinity")}  # in CmdStan's JSON
+
 
 def read_data(given: Any) -> Mapping[str, Any]:
     if given is None:
@@ -109,6 +111,8 @@ def _checked(name: str, value: Any, where: str) -> Any:
     for number, item in enumerate(items, 1):
         if item is None or str(item) in ("nan", "<NA>", "NaT", ""):
             return Unusable(f"{name!r} in {where} has no value at item {number}.")
+    if array.dtype.kind == "U" and {item for item in items if isinstance(item, str)} <= INFINITIES:
+        return array.astype(float)
     if all(isinstance(item, str) and not is_number(item) for item in items):
         return array
     return Unusable(f"{name!r} in {where} is neither all numbers nor all words.")

@@ -15,16 +15,21 @@ from runner.inputs.source import Source
 from runner.store.bucket import StoreError
 from runner.store.run import Run
 from samplers.errors import InputError
-from samplers.frontends import flat, on_natural_scale, open_model, program_of
+from samplers.frontends import flat, front_end_of, open_model, portable
+from samplers.frontends.protocol import FrontEnd
 from samplers.model.program import Program
 
 
 @dataclass
 class Loaded:
     model: Any  # a Source, or an object
-    program: Program
+    front_end: FrontEnd
     data_file: str
     is_natural: bool = False  # its density is without any Jacobian
+
+    @property
+    def program(self) -> Program:
+        return self.front_end.program
 
     @property
     def source(self) -> Source | None:
@@ -37,19 +42,21 @@ class Loaded:
         return str(getattr(self.model, "__name__", "model")).strip("<>")
 
     def on_natural_scale(self) -> "Loaded":
-        return Loaded(self.model, on_natural_scale(self.program), self.data_file, is_natural=True)
+        return Loaded(
+            self.model, self.front_end.on_natural_scale(), self.data_file, is_natural=True
+        )
 
 
 def load_model(model: Any, data: Any = None, values: Mapping[str, Any] | None = None) -> Loaded:
     """`values` are added to the data, over any of the same names."""
-    model = open_model() if model is None else model
+    model = open_model() if model is None else portable(model)
     if isinstance(model, str | os.PathLike):
         model = Source.at(os.fspath(model))
     given = data if flat.is_given(data) else read_data(data)
-    program = bound(model, ChainMap(dict(values), cast(Any, given)) if values else given, None)
-    check_codes(given, program.data)
+    front_end = bound(model, ChainMap(dict(values), cast(Any, given)) if values else given, None)
+    check_codes(given, front_end.program.data)
     is_file = isinstance(data, str | os.PathLike)
-    return Loaded(model, program, str(Path(data).expanduser().absolute()) if is_file else "")
+    return Loaded(model, front_end, str(Path(data).expanduser().absolute()) if is_file else "")
 
 
 def load_stored(
@@ -80,8 +87,8 @@ def load_stored(
     return loaded, stored.edited()
 
 
-def bound(model: Any, data: Mapping[str, Any], prepared: Mapping[str, Any] | None) -> Program:
+def bound(model: Any, data: Mapping[str, Any], prepared: Mapping[str, Any] | None) -> FrontEnd:
     if isinstance(model, types.ModuleType):
         model = vars(model)
     with model.loaded() if isinstance(model, Source) else contextlib.nullcontext(model) as stated:
-        return program_of(stated, data, prepared)
+        return front_end_of(stated, data, prepared)

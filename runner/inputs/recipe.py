@@ -14,7 +14,7 @@ from runner.inputs.source import Source
 from samplers.adaptation.preflight import describe_derived
 from samplers.chain.compiling import compile_as_before
 from samplers.errors import InputError
-from samplers.frontends import on_natural_scale
+from samplers.frontends.protocol import FrontEnd
 from samplers.model.definition import FIELDS
 from samplers.model.program import Program
 from samplers.model.variable import Variable
@@ -42,7 +42,7 @@ class Recipe:
         prepared: dict[str, Any] | None = program.data.prepared
         if not all(map(_is_plain, program.data.prepared.values())):
             prepared = None
-        model = loaded.source or _pickled(loaded.model)
+        model = loaded.source or _pickled(loaded.front_end.for_workers(loaded.model))
         data = {name: value for name, value in program.data.used.items() if _is_plain(value)}
         objects = _pickled({n: value for n, value in program.data.used.items() if n not in data})
         recipe = cls(model, data, objects, prepared, program.derived, is_natural=loaded.is_natural)
@@ -50,9 +50,10 @@ class Recipe:
             recipe.working_folder = loaded.source.working_folder
         return recipe
 
-    def take_compilation(self, program: Program) -> None:
-        self.compiled = [role for role, function in program.functions.items() if function.identity]
-        self.standalone = program.standalone()
+    def take_compilation(self, front_end: FrontEnd) -> None:
+        functions = front_end.program.functions
+        self.compiled = [role for role, function in functions.items() if function.identity]
+        self.standalone = front_end.standalone()
 
     def program(self) -> Program:
         with contextlib.suppress(OSError):
@@ -61,8 +62,8 @@ class Recipe:
         if ready and all(is_portable(function.identity) for function in ready.functions.values()):
             return ready
         model = self.model if isinstance(self.model, Source) else cloudpickle.loads(self.model)
-        program = bound(model, self.data | cloudpickle.loads(self.objects), self.prepared)
-        program = on_natural_scale(program) if self.is_natural else program
+        front_end = bound(model, self.data | cloudpickle.loads(self.objects), self.prepared)
+        program = (front_end.on_natural_scale() if self.is_natural else front_end).program
         describe_derived(program, self.derived)
         compile_as_before(program, self.compiled)
         return program

@@ -1,4 +1,4 @@
-"""A model file and the modules beside it, run from remembered text.
+"""A model file and the modules or includes beside it, run from remembered text.
 
 The text is read once, so an edit on disk cannot reach an actor or a resumed run.
 """
@@ -17,10 +17,14 @@ from typing import Any
 
 import msgspec
 
+from runner.files import read_text
 from samplers import examples
-from samplers.errors import InputError, users_traceback
-from samplers.frontends import jax_model
+from samplers.errors import InputError, missing_extra, users_traceback
+from samplers.frontends import jax_model, stan_source
+from samplers.frontends.stan_source import StanSource
 from samplers.native.user_code import is_users
+
+EXTRAS = ("bambi", "jax", "numpyro", "pymc")  # each named as the module that it installs
 
 
 class Source(msgspec.Struct):
@@ -46,8 +50,23 @@ class Source(msgspec.Struct):
         paths = {name: Path(self.folder, name) for name in self.files}
         return [str(p) for n, p in paths.items() if p.is_file() and p.read_bytes() != self.files[n]]
 
+    def _text(self, name: str) -> str:
+        path = Path(self.folder, name)
+        if name not in self.files:
+            self.files[name] = read_text(path).encode()
+        try:
+            return self.files[name].decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+    def loaded(self) -> contextlib.AbstractContextManager[Any]:
+        """What the file states."""
+        if self.entry.lower().endswith(stan_source.SUFFIX):
+            return contextlib.nullcontext(StanSource.read(self.folder, self.entry, self._text))
+        return self._executed()
+
     @contextlib.contextmanager
-    def loaded(self) -> Iterator[dict[str, Any]]:
+    def _executed(self) -> Iterator[dict[str, Any]]:
         """The file's names. Inside, imports and relative paths work as they did at first."""
         for earlier in [finder for finder in sys.meta_path if isinstance(finder, _Importer)]:
             earlier.retire()
@@ -62,6 +81,8 @@ class Source(msgspec.Struct):
                 try:
                     importer.exec_module(module)
                 except (Exception, SystemExit) as error:
+                    if isinstance(error, ModuleNotFoundError) and error.name in EXTRAS:
+                        raise InputError(missing_extra("Such models", error.name)) from None
                     cause = users_traceback(error)
                     raise InputError(f"The model file {self.name} failed:\n{cause}") from None
                 yield vars(module)
@@ -117,7 +138,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         key = self._key(Path(file))
         if key not in self.source.files:
             self.source.files[key] = Path(file).read_bytes()
-        if re.search(rb"(?m)^\s*(import|from) jax\b", self.source.files[key]):
+        if re.search(rb"(?m)^\s*(import|from) (jax|numpyro)\b", self.source.files[key]):
             jax_model.configure()
         code = compile(self.source.files[key], file, "exec", dont_inherit=True)
         lines = importlib.util.decode_source(self.source.files[key]).splitlines(keepends=True)

@@ -33,14 +33,14 @@ class _InActor:
 class Provision:
     def __init__(self, pool: Pool, loaded: Loaded, threads: int) -> None:
         """Refuses a model that cannot be sent. Then the actors start, while we compile."""
-        self.pool, self.program, self.threads = pool, loaded.program, threads
+        self.pool, self.front_end, self.threads = pool, loaded.front_end, threads
         self.recipe = None if pool.is_inline else Recipe.of(loaded)
         pool.connect()
 
     def start(self, worker: Callable[[Program], Worker]) -> None:
         """Call once the program is compiled."""
         if self.recipe is None:
-            self.pool.start(lambda: worker(self.program))
+            self.pool.start(lambda: worker(self.front_end.program))
         else:
-            self.recipe.take_compilation(self.program)
+            self.recipe.take_compilation(self.front_end)
             self.pool.start(_InActor(self.recipe, dict(known_code), self.threads, worker))

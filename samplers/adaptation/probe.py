@@ -17,6 +17,7 @@ from samplers.kernels.sweep import EVALUATIONS, LP
 from samplers.model.program import Program
 
 MOST_ROWS = 32  # that a stretch keeps
+STILL = 1e-3  # of the region's spread
 STRETCHING = 0.3  # the next stretch, as a share of the steps so far
 
 
@@ -54,6 +55,10 @@ class Prober(Tasks):
         # Components are not compared, so it may be in the region and yet on its way far higher.
         least = 0.5 if layout.counts else 0.0
         steps, evaluations, used, is_home = 0, 0, 0.0, False
+        start = self.density.target.current.position[steady]
+        # A narrow peak may lie within the region, and then holds the probe nearly still.
+        is_continuous = np.isin(steady, layout.coordinates(layout.continuous))
+        needed, moved = STILL * region.spread * is_continuous, np.zeros(steady.size)
         while used < (least if is_home else 1):
             stretch = 2 + int(STRETCHING * steps)
             self.chain.sweeps.thin = thin = -(-stretch // MOST_ROWS)
@@ -62,7 +67,8 @@ class Prober(Tasks):
             steps += thin * len(heights)
             evaluations += int(rows["statistics"][:, EVALUATIONS].sum())
             used = max(steps / probing.steps, evaluations / probing.evaluations)
-            is_home = region.is_reached_by(positions, heights)
+            moved = np.maximum(moved, np.abs(positions - start).max(axis=0))
+            is_home = region.is_reached_by(positions, heights) and bool(np.all(moved >= needed))
         self.density.target.evaluations = evaluations  # each row took the count over
         if is_home:
             return Fate.RETURNED

@@ -17,13 +17,14 @@ from samplers.kernels.target import Point
 from samplers.kernels.tempering import Ladder
 from samplers.model.program import Program
 
+GENERATED = 0  # ends the key of the stream that seeds generated quantities
 POINT_NUMBERS = ("log_jacobian", "log_prior", "log_likelihood", "log_reference", "has_gradient")
 
 
 class Chain:
     def __init__(self, program: Program, phase: Instruction, seed: int, number: int) -> None:
         """Compiles what it needs, and calls nothing of the user's until `begin`."""
-        self.phase, self.number, self.rows = phase, number, 0
+        self.phase, self.seed, self.number, self.rows = phase, seed, number, 0
         self.rng = generator_for(seed, number, phase.index)
         self.density = Density(program, self.rng)
         schedule = program.schedule.stages
@@ -96,13 +97,21 @@ class Chain:
             sweep.run(self.density.target, self.sweeps)
             self.density.raise_fault()
             if self.phase.gives_draws:
-                rows["values"] = self.density.stored_row_values(rows["values"])
+                rows["values"] = self.density.stored_row_values(rows["values"], self._seeds(count))
         self.rows += count
         if self.phase.kind == "sampling":
             positions = rows.pop("positions")
             if self.phase.modes:
                 rows["mode"] = self.phase.modes.nearest(positions)[:, None].astype(float)
         return rows
+
+    def _seeds(self, count: int) -> Vector:
+        """For the generated quantities of the next rows, whatever stretches those come in."""
+        if not any(variable.generated for variable in self.density.program.derived):
+            return np.zeros(0)
+        stream = generator_for(self.seed, self.number, self.phase.index, GENERATED)
+        stream.bit_generator.advance(self.rows)  # type: ignore[attr-defined]
+        return np.floor(stream.random(count) * 2**32)
 
     def snapshot(self) -> Snapshot:
         state = self.rng.bit_generator.state

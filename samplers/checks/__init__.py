@@ -13,7 +13,7 @@ from samplers.checks import balance, derivatives, proposals
 from samplers.checks.outcome import Outcome
 from samplers.errors import InputError, RunError
 from samplers.kernels.density import Density
-from samplers.model.moves import BirthDeath, Gibbs, Jump, Metropolis, SplitMerge
+from samplers.model.moves import OWN_MOVES, BirthDeath, SplitMerge
 from samplers.model.program import Program
 from samplers.model.schedule import default_stages
 
@@ -23,7 +23,7 @@ SETTLING_STEPS = 20_000  # of single coordinates, at most
 
 
 def _has_own_gradient(program: Program) -> bool:
-    return bool(program.has_gradient and program.stated and program.stated.gradient)
+    return program.has_gradient and program.functions["gradient"].is_translated
 
 
 def _direct_checks(density: Density, points: list[Vector]) -> Iterator[Outcome]:
@@ -59,8 +59,7 @@ def check_thoroughly(program: Program, seed: int) -> list[Outcome]:
     compile_agreeing(program, starts)
     density = Density(program, generator_for(seed, 4))
     outcomes = [Outcome("density", True, "It is finite at the starts, and repeats itself.")]
-    own = Gibbs | Metropolis | Jump | BirthDeath | SplitMerge
-    moves = [planned for planned in program.schedule.moves if isinstance(planned.move, own)]
+    moves = [planned for planned in program.schedule.moves if isinstance(planned.move, OWN_MOVES)]
     if not (moves or _has_own_gradient(program)):
         return outcomes
     density.at(starts[2])

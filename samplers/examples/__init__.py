@@ -10,7 +10,7 @@ FOLDER = Path(__file__).parent
 
 
 def paths() -> dict[str, Path]:
-    found = [*sorted(FOLDER.glob("models/*.py")), *sorted(FOLDER.glob("studies/*.toml"))]
+    found = [*sorted(FOLDER.glob("models/*.*")), *sorted(FOLDER.glob("studies/*.toml"))]
     return {path.stem: path for path in found}
 
 
@@ -23,5 +23,5 @@ def path_of(name: str) -> Path:
 
 def headline(path: Path) -> str:
     text = path.read_text(encoding="utf-8")
-    about = ast.get_docstring(ast.parse(text)) if path.suffix == ".py" else text.lstrip("# ")
+    about = ast.get_docstring(ast.parse(text)) if path.suffix == ".py" else text.lstrip("#/ ")
     return (about or "").partition("\n")[0]

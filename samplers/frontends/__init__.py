@@ -1,47 +1,69 @@
-"""The ways in which a model can be stated, each turned into the same Program."""
+"""The ways in which a model can be stated. Nothing outside this package asks which it has."""
 
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 from samplers.errors import InputError
-from samplers.frontends import flat, jax_model
+from samplers.frontends import flat, jax_model, stan_model
+from samplers.frontends.plain import Plain
+from samplers.frontends.protocol import FrontEnd
+from samplers.frontends.stan_library import CompiledStan
+from samplers.frontends.stan_source import StanSource
 from samplers.model.definition import Model
-from samplers.model.program import Program, bind
+from samplers.model.program import bind
 from samplers.model.scope import Data, call_by_name
 
 
-def program_of(
+def front_end_of(
     stated: Any, given: Mapping[str, Any], prepared: Mapping[str, Any] | None = None
-) -> Program:
-    """`stated` is a file's names, a Model, a PyMC model or its maker, or emcee's function."""
+) -> FrontEnd:
+    """`stated` is a model of any kind, a function that builds one, or a file's names."""
     if isinstance(stated, Mapping):
-        is_pymc = "model" in stated and "parameters" not in stated
-        stated = stated["model"] if is_pymc else Model.from_names(stated)
+        is_foreign = "model" in stated and "parameters" not in stated
+        stated = portable(stated["model"]) if is_foreign else Model.from_names(stated)
     if callable(stated) and flat.is_given(given):
-        return flat.program_of(stated, given)
+        return flat.front_end_of(stated, given)
     if isinstance(stated, Model):
-        return jax_model.with_gradient(stated, bind(stated, given, prepared))
-    data = Data(given)
-    if callable(stated) and "pymc" in sys.modules:
-        stated = call_by_name("model", stated, data)
-    if "pymc" in sys.modules and isinstance(stated, sys.modules["pymc"].Model):
-        from samplers.frontends import pymc_model
+        return Plain(stated, jax_model.with_gradient(stated, bind(stated, given, prepared)))
+    data, builder = Data(given), None
+    if isinstance(stated, StanSource | CompiledStan):
+        return stan_model.Stan(stated, data)
+    if callable(stated) and "numpyro" in sys.modules:
+        from samplers.frontends import numpyro_model
 
-        return pymc_model.program_of(stated, data)
+        if found := numpyro_model.front_end_of(stated, data):
+            return found
+    if callable(stated) and "pymc" in sys.modules:
+        builder, stated = stated, call_by_name("model", stated, data)
+    if _is_a(stated, "bambi", "Model"):
+        from samplers.frontends.bambi_model import Bambi
+
+        return Bambi(stated, data, builder)
+    if "pymc" in sys.modules:
+        from samplers.frontends.pymc_model import PyMC, Restated
+
+        if isinstance(stated, Restated):
+            return PyMC(stated.model, data, stored=stated.stored)
+        if _is_a(stated, "pymc", "Model"):
+            return PyMC(stated, data, builder)
     raise InputError(
-        f"A {type(stated).__name__} is not a model. Give a file that defines `parameters`, a "
-        "samplers.Model, a PyMC model, or a function as emcee takes together with `initial`."
+        f"A {type(stated).__name__} is not a model. Give a file that defines `parameters`, a Stan "
+        "file, a samplers.Model, a model of PyMC, NumPyro or Bambi, or a function as emcee takes "
+        "together with `initial`."
     )
 
 
-def on_natural_scale(program: Program) -> Program:
-    """A PyMC model's density includes its own Jacobians, which a MAP must leave out."""
-    if program.original is None:
-        return program
-    from samplers.frontends import pymc_model
+def portable(stated: Any) -> Any:
+    """In a form that can be sent to another process."""
+    if _is_a(stated, "bridgestan", "StanModel"):
+        return CompiledStan(stated.lib_path, stated.data, stated.seed)
+    return stated
 
-    return pymc_model.program_of(program.original, program.data, jacobian=False)
+
+def _is_a(stated: Any, library: str, kind: str) -> bool:
+    """Without importing a library that the user has not."""
+    return library in sys.modules and isinstance(stated, getattr(sys.modules[library], kind))
 
 
 def open_model() -> Any:

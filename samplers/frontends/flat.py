@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from samplers.errors import InputError
+from samplers.frontends.plain import Plain
 from samplers.model.definition import Model
 from samplers.model.parameters import Real
-from samplers.model.program import Program, bind
+from samplers.model.program import bind
 from samplers.model.scope import Data, call_by_name
 
 INITIAL = "initial_theta"
@@ -33,7 +34,7 @@ def is_given(data: Any) -> bool:
     return isinstance(data, Mapping) and INITIAL in data
 
 
-def program_of(log_prob: Callable[..., Any], given: Mapping[str, Any]) -> Program:
+def front_end_of(log_prob: Callable[..., Any], given: Mapping[str, Any]) -> Plain:
     positional = sorted((n for n in given if n.startswith("arg_")), key=lambda n: int(n[4:]))
     keywords = [name for name in given if name.startswith("kwarg_")]
     signature = ", ".join(["theta", *positional, *keywords])
@@ -58,4 +59,4 @@ def program_of(log_prob: Callable[..., Any], given: Mapping[str, Any]) -> Progra
     )
     program = bind(model, given)
     del program.observed[INITIAL]
-    return program
+    return Plain(model, program)

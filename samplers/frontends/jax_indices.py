@@ -1,5 +1,6 @@
 """Indices out of range, which JAX clamps or drops where NumPy raises."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -24,9 +25,11 @@ def _is_meant(primitive: Any, mode: Any) -> bool:
 
 
 def _unless_meant(primitive: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
-    def check(error: Any, enabled: Any, *operands: Any, **settings: Any) -> Any:
-        is_meant = _is_meant(primitive, settings.get("mode"))
-        return rule(error, frozenset() if is_meant else enabled, *operands, **settings)
+    def check(*arguments: Any, **settings: Any) -> Any:
+        call = inspect.signature(rule).bind(*arguments, **settings)
+        if _is_meant(primitive, settings.get("mode")):
+            call.arguments["enabled_errors"] = frozenset()
+        return rule(*call.args, **call.kwargs)
 
     return check
 

@@ -14,6 +14,7 @@ from samplers.errors import InputError
 from samplers.kernels.density import Density
 from samplers.model.definition import Model
 from samplers.model.glue import UserFunction
+from samplers.model.layout import Layout
 from samplers.model.moves import Function
 from samplers.model.program import DENSITY_ROLES, Program
 from samplers.model.scope import call_by_name
@@ -34,7 +35,6 @@ def with_gradient(model: Model, program: Program) -> Program:
     functions = {role: f for role, f in model.functions().items() if role in DENSITY_ROLES}
     if "jax" not in sys.modules or layout.counts:
         return program
-    import jax
 
     position = np.zeros(layout.dimension)
     for slot in layout.slots.values():
@@ -45,17 +45,11 @@ def with_gradient(model: Model, program: Program) -> Program:
         return program
     configure()
     terms = {role: _traceable(role, function, program) for role, function in functions.items()}
-    sizes = [slot.variable.size for slot in layout.slots.values()]
-    continuous = np.repeat([not slot.variable.integer for slot in layout.slots.values()], sizes)
 
     def total(values: Any) -> Any:
         return sum(term(values) for term in terms.values())
 
-    def gradient(values: Any) -> Any:
-        log_density, derivatives = jax.value_and_grad(total)(values)
-        return jax.numpy.concatenate([log_density[None], derivatives[continuous]])
-
-    wanted = terms if model.gradient else {**terms, "gradient": gradient}
+    wanted = terms if model.gradient else {**terms, "gradient": gradient_of(total, layout)}
     try:
         built = {
             role: on_values(function, terms.get(role, total), example)
@@ -71,6 +65,21 @@ def with_gradient(model: Model, program: Program) -> Program:
         takes = program.functions[role].takes if role in program.functions else []
         program.functions[role] = UserFunction(role, function, takes, engine="JAX")
     return program
+
+
+def gradient_of(log_density: Function, layout: Layout) -> Function:
+    """The log-density followed by its derivatives, as a model's `gradient` gives them."""
+    import jax
+
+    slots = sorted(layout.slots.values(), key=lambda slot: slot.value_start)
+    sizes = [slot.variable.size for slot in slots]
+    continuous = np.repeat([not slot.variable.integer for slot in slots], sizes)
+
+    def gradient(values: Any) -> Any:
+        value, derivatives = jax.value_and_grad(log_density)(values)
+        return jax.numpy.concatenate([value[None], derivatives[continuous]])
+
+    return gradient
 
 
 def on_values(function: Function, indexing: Function, example: Vector) -> Function:

@@ -6,7 +6,9 @@ and its deterministics, is derived from those.
 
 import functools
 import uuid
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -16,19 +18,84 @@ from pymc.backends.arviz import find_constants, find_observations
 from pytensor.graph.replace import graph_replace
 
 from samplers.errors import InputError
+from samplers.frontends import pymc_predictive
+from samplers.frontends.protocol import FrontEnd, PerDraw
 from samplers.frontends.pymc_supports import check_deterministic, parameter_of
 from samplers.model.glue import UserFunction, compile_glue
 from samplers.model.labels import plain_labels
 from samplers.model.layout import Layout
 from samplers.model.program import Program
 from samplers.model.schedule import schedule_of
-from samplers.model.scope import Data
+from samplers.model.scope import Data, call_by_name
 from samplers.model.variable import Datum, Variable, check_names
 from samplers.native.build import PASSING
 from samplers.native.frame import put
 
 
-def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
+class Stored(NamedTuple):
+    expression: Any  # in the model's variables
+    dims: Sequence[str | None] | None
+    is_derived: bool
+
+
+class Restated(NamedTuple):
+    """A model that another library has built, with what that library stores of it."""
+
+    model: Any
+    stored: Mapping[str, Stored]
+
+
+class PyMC(FrontEnd):
+    def __init__(
+        self,
+        model: Any,
+        data: Data,
+        builder: Callable[..., Any] | None = None,
+        *,
+        jacobian: bool = True,
+        stored: Mapping[str, Stored] | None = None,
+    ) -> None:
+        """By default the free variables and the deterministics are stored."""
+        self.model, self.builder = model, builder
+        self.stored = stored or {
+            v.name: Stored(v, model.named_vars_to_dims.get(v.name), v not in model.free_RVs)
+            for v in (*model.free_RVs, *model.deterministics)
+        }
+        self.program = _program(model, data, self.stored, jacobian)
+
+    def on_natural_scale(self) -> "PyMC":
+        return PyMC(self.model, self.program.data, self.builder, jacobian=False, stored=self.stored)
+
+    def simulator(self, new: Any) -> PerDraw | None:
+        return pymc_predictive.simulator(self.program, self._on(new))
+
+    def likelihood(self, new: Any) -> PerDraw | None:
+        model = self._on(new)
+        is_set = new is not None and not self.program.data.used
+        if is_set and not pymc_predictive.sets_observations(model, new):
+            return None  # only the predictors were given
+        return pymc_predictive.likelihood(self.program, model)
+
+    def _on(self, new: Any) -> Any:
+        if new is None:
+            return self.model
+        if self.builder and self.program.data.used:
+            return call_by_name("model", self.builder, Data(new))
+        return pymc_predictive.with_data(self.model, new)
+
+    def standalone(self) -> Program:
+        functions = {
+            role: UserFunction(role, _undefined, identity=function.identity, engine=function.engine)
+            for role, function in self.program.functions.items()
+        }
+        return replace(self.program, data=Data({}), functions=functions, observed={}, constants={})
+
+
+def _undefined(*_arguments: Any) -> None:
+    raise ArithmeticError("the compiled model raised an exception")
+
+
+def _program(model: Any, data: Data, stored: Mapping[str, Stored], jacobian: bool) -> Program:
     if not model.free_RVs:
         raise InputError("The PyMC model has no free variables.")
     point = _initial_point(model)
@@ -55,8 +122,7 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         }
         return graph_replace(joined, frozen, strict=False) if frozen else joined
 
-    stored = [*model.free_RVs, *model.deterministics]
-    expressions = model.replace_rvs_by_values(stored)
+    expressions = model.replace_rvs_by_values([each.expression for each in stored.values()])
     density = model.logp(jacobian=jacobian)
     check_deterministic(model, density, dict(zip(stored, expressions, strict=True)))
     examples = _evaluated(model, [density, *expressions], point)[1:]
@@ -70,11 +136,16 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         dim: plain_labels(labels) for dim, labels in model.coords.items() if labels is not None
     }
     variables = [
-        _variable(model, rv.name, example, coords, derived=rv not in model.free_RVs)
-        for rv, example in zip(stored, examples, strict=True)
+        _variable(name, each.dims, example, each.is_derived).labelled(coords)
+        for (name, each), example in zip(stored.items(), examples, strict=True)
     ]
     observed, constants = (
-        {name: Datum(_variable(model, name, value, coords), value) for name, value in found.items()}
+        {
+            name: Datum(
+                _variable(name, model.named_vars_to_dims.get(name), value).labelled(coords), value
+            )
+            for name, value in found.items()
+        }
         for found in (find_observations(model), find_constants(model))
     )
     check_names([*observed, *constants])
@@ -89,7 +160,6 @@ def program_of(model: Any, data: Data, *, jacobian: bool = True) -> Program:
         derived=variables,
         observed=observed,
         constants=constants,
-        original=model,
     )
 
 
@@ -148,12 +218,11 @@ def _derivatives(density: Any, continuous: list[Any]) -> list[Any]:
         return []
 
 
-def _variable(model: Any, name: str, example: Any, coords: Any, derived: bool = False) -> Variable:
+def _variable(name: str, named: Any, example: Any, is_derived: bool = False) -> Variable:
     example = np.asarray(example)
-    named = model.named_vars_to_dims.get(name) or [None] * example.ndim
-    dims = tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named))
+    dims = (dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named or [None] * example.ndim))
     is_whole = example.dtype.kind in "iub"
-    return Variable(name, example.shape, dims, integer=is_whole, derived=derived).labelled(coords)
+    return Variable(name, example.shape, tuple(dims), integer=is_whole, derived=is_derived)
 
 
 def _compiled(role: str, flat: Any, graph: Any) -> UserFunction:

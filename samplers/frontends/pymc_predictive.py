@@ -10,31 +10,28 @@ from pytensor.graph.replace import graph_replace
 
 from samplers.arrays import Array, Matrix
 from samplers.errors import InputError
-from samplers.frontends.predictive import PerDraw
+from samplers.frontends.protocol import PerDraw
 from samplers.model.program import Program
 from samplers.model.variable import split_row
 
 
-def simulator(fitted: Program, program: Program, new: Mapping[str, Any] | None) -> PerDraw | None:
-    model = _on(program, fitted, new)
+def simulator(fitted: Program, model: Any) -> PerDraw | None:
     return _per_draw(fitted, model, model.observed_RVs) if model.observed_RVs else None
 
 
-def likelihood(fitted: Program, program: Program, new: Mapping[str, Any] | None) -> PerDraw | None:
-    model = _on(program, fitted, new)
-    if new is not None and program is fitted:
-        given = {model[name] for name in new}
-        if not all(given & set(ancestors([model.rvs_to_values[rv]])) for rv in model.observed_RVs):
-            return None  # only the predictors were given
+def likelihood(fitted: Program, model: Any) -> PerDraw | None:
     terms = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in model.observed_RVs]
     return _per_draw(fitted, model, terms, scoring=True) if terms else None
 
 
-def _on(program: Program, fitted: Program, new: Mapping[str, Any] | None) -> Any:
+def sets_observations(model: Any, new: Mapping[str, Any]) -> bool:
+    given = {model[name] for name in new}
+    return all(given & set(ancestors([model.rvs_to_values[rv]])) for rv in model.observed_RVs)
+
+
+def with_data(original: Any, new: Any) -> Any:
     """A model that no function builds takes new data through its pm.Data."""
-    if new is None or program is not fitted:
-        return program.original
-    model = program.original.copy()
+    model = original.copy()
     if not isinstance(new, Mapping) or not set(new) <= {data.name for data in model.data_vars}:
         raise InputError("New data for a PyMC model object are a dict of values for its pm.Data.")
     for name, value in new.items():

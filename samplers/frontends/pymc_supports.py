@@ -10,9 +10,8 @@ from pytensor.graph import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from samplers.errors import InputError
-from samplers.model.parameters import Integer, Interval, Parameter, Transformed
+from samplers.model.parameters import UNBOUNDED, Integer, Interval, Parameter, Transformed
 
-UNBOUNDED = 2**31
 POINT_MASSES = ("Censored", "DiracDelta", "Hurdle", "Clip", "Maximum", "Minimum")  # operations
 
 
@@ -92,12 +91,12 @@ def _is_random(expression: Any) -> bool:
     return any(isinstance(each.type, RandomType) for each in ancestors([expression]))
 
 
-def check_deterministic(model: Any, density: Any, stored: dict[Any, Any]) -> None:
-    """`stored` maps the model's variables to their expressions in its values."""
-    for variable, expression in stored.items():
+def check_deterministic(model: Any, density: Any, stored: dict[str, Any]) -> None:
+    """`stored` maps the names of the model's variables to their expressions in its values."""
+    for name, expression in stored.items():
         if _is_random(expression):
             raise InputError(
-                f"{variable.name!r} draws random numbers, as `.dist()` or `pm.Minibatch` does, so "
+                f"{name!r} draws random numbers, as `.dist()` or `pm.Minibatch` does, so "
                 "it is no function of the parameters. Make it a variable of the model, or draw it "
                 "afterwards with `pm.sample_posterior_predictive`."
             )

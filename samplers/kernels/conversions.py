@@ -1,6 +1,6 @@
 """What Python asks of a target: positions, values, and what a function derives from many."""
 
-from samplers.arrays import Matrix
+from samplers.arrays import Matrix, Vector
 from samplers.kernels.target import EXCEPTION, Point, Routine, Target, copy, invoke, set_position
 from samplers.model.transforms import constrain
 from samplers.native import Struct, entry
@@ -21,14 +21,17 @@ def place(target: Target, point: Point) -> float:
 class Derivation(Struct):
     routine: Routine
     values: Matrix
+    seeds: Vector  # one a row, for a routine that draws random numbers; else empty
     derived: Matrix
 
 
 @entry
 def derive(target: Target, work: Derivation) -> float:
-    """Fill the rows of `derived`, calling the routine only where the chain has moved."""
+    """Fill the rows of `derived`, calling the routine only where its result could change."""
     for row in range(len(work.values)):
-        moved = row == 0
+        moved = row == 0 or work.seeds.size > 0
+        if work.seeds.size:
+            target.frame.supplied[0] = work.seeds[row]
         for i in range(work.values.shape[1]):
             moved = moved or work.values[row, i] != work.values[row - 1, i]
         if moved and invoke(target, work.routine, work.values[row]) < 0:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from samplers.arrays import Matrix, Vector
-from samplers.errors import RunError, users_traceback
+from samplers.errors import Rejected, RunError, users_traceback
 from samplers.kernels import conversions
 from samplers.kernels import target as kernel
 from samplers.kernels.target import Point, Routine, Target, new_point
@@ -16,6 +16,7 @@ from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame, p
 
 Callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)
 DOMAIN_ERRORS = (ArithmeticError, ValueError)  # LinAlgError is a ValueError
+NO_SEEDS = np.zeros(0)
 FAULTS = {
     kernel.INFINITE: "The density is +inf at {point}, right beside the posterior's mass. A "
     "density must be finite or -inf.",
@@ -82,7 +83,7 @@ class Density:
 
     def _routine(self, number: int, function: UserFunction) -> Routine:
         python = self._address_of(self._guarded(function.python))
-        data = Addresses(arrays=np.array([array.ctypes.data for array in function.arrays]))
+        data = Addresses(arrays=np.array(function.words, dtype=np.int64))
         return Routine(fast=function.address or python, python=python, data=data, number=number)
 
     def _guarded(self, function: Callable[..., object]) -> Callable[[int], float]:
@@ -92,6 +93,8 @@ class Density:
         def callback(_frame: int) -> float:
             try:
                 frame.count = put(results, 0, function(values, supplied, rng))
+            except Rejected as error:
+                self.last_error, frame.count = error, put(results, 0, -np.inf)
             except BaseException as error:  # nothing may cross into C
                 self.last_error = error
                 frame.count = UNDEFINED if isinstance(error, DOMAIN_ERRORS) else FAILED
@@ -151,21 +154,22 @@ class Density:
             raise self.exception(role)
         return None if frame.count < 0 else frame.results[: frame.count].copy()
 
-    def each(self, role: str, values: Matrix, size: int) -> Matrix:
+    def each(self, role: str, values: Matrix, size: int, seeds: Vector = NO_SEEDS) -> Matrix:
         """One function's results for every row of values."""
         results = np.zeros((len(values), size))
         if size:
             work = conversions.Derivation(
-                routine=self.routines[role], values=values, derived=results
+                routine=self.routines[role], values=values, seeds=seeds, derived=results
             )
             conversions.derive(self.target, work)
             self.raise_fault()
         return results
 
-    def stored_row_values(self, values: Matrix) -> Matrix:
-        """The parameters and derived quantities of these draws."""
-        derived = self.each("derived", values, sum(v.size for v in self.program.derived))
-        return np.hstack([self.program.stored_values(values), derived])
+    def stored_row_values(self, values: Matrix, seeds: Vector = NO_SEEDS) -> Matrix:
+        """The parameters and derived quantities of these draws. Generated ones take a seed each."""
+        program = self.program
+        derived = self.each("derived", values, sum(v.size for v in program.derived), seeds)
+        return np.hstack([program.stored_values(values), derived[:, program.derived_order]])
 
     def drop_likelihood(self) -> None:
         self.target.likelihood = Routine(fast=0, python=0, data=self.frame.data, number=-1)

@@ -85,7 +85,7 @@ def _log_independence_rate(proposal: Proposal, log_weight: float) -> float:
 
 @entry
 def independent(target: Target, proposal: Proposal, step_size: float) -> float:
-    """Where the weight is heavy, an independent proposal would be rejected, so the chain mostly walks.
+    """Where the weight is heavy, such a proposal would be rejected, so the chain mostly walks.
 
     The chance of each choice depends on the point, and so enters the acceptance ratio.
     """

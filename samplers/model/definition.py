@@ -47,7 +47,7 @@ class Model:
     def from_names(cls, names: Mapping[str, Any]) -> "Model":
         if "parameters" not in names:
             raise InputError(
-                "The model defines neither `parameters` nor a PyMC `model`. "
+                "The model defines neither `parameters` nor a `model` of PyMC, NumPyro or Bambi. "
                 "`mcmc example eight_schools` prints a model file."
             )
         # `from numpy import gradient` is not the model's gradient.

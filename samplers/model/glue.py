@@ -37,7 +37,7 @@ class UserFunction:
     role: str
     python: Callable[..., Any]  # of (values, supplied, rng)
     takes: list[str] = field(default_factory=list)
-    arrays: list[Array] = field(default_factory=list)  # the data that compiled code reads
+    arrays: list[Array | int] = field(default_factory=list)  # what compiled code reads, or words
     # Gives the code's identity and a way to build it; raises CompileError where there is none.
     recipe: Callable[[], tuple[str, Callable[[], Any]]] | None = None
     identity: str = ""  # of the compiled code in use, if any
@@ -57,6 +57,10 @@ class UserFunction:
     def is_translated(self) -> bool:
         """Whether `python` is the user's own code, which the compiled one could differ from."""
         return self.engine == "Numba"
+
+    @property
+    def words(self) -> list[int]:
+        return [each if isinstance(each, int) else each.ctypes.data for each in self.arrays]
 
     @property
     def address(self) -> Address:

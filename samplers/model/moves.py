@@ -71,6 +71,9 @@ class Jump(Move):
     backward: Function
 
 
+OWN_MOVES = Gibbs | Metropolis | Jump | BirthDeath | SplitMerge  # made of a user's functions
+
+
 @dataclass(frozen=True)
 class Block(Move):
     """A built-in kernel, tuned in warm-up, on these continuous parameters."""

@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 Shape = int | str | tuple[int | str, ...]
+UNBOUNDED = 2**31  # in place of a bound that an Integer of another library lacks
 
 
 @dataclass(frozen=True)
@@ -79,5 +80,5 @@ class Transformed(Real):
     are centred log ratios along the last axis, without the last.
     """
 
-    bounds: tuple[ArrayLike, ArrayLike] = (-math.inf, math.inf)
+    bounds: Any = (-math.inf, math.inf)  # the lower and the upper
     is_simplex: bool = False

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from samplers.arrays import Array, Matrix, Vector
+from samplers.arrays import Array, Indices, Matrix, Vector
 from samplers.errors import InputError, suggestion
 from samplers.model.definition import Model
 from samplers.model.extrapolation import Extrapolation
@@ -33,8 +33,9 @@ class Program:
     derived: list[Variable] = field(default_factory=list)
     observed: dict[str, Datum] = field(default_factory=dict)
     constants: dict[str, Datum] = field(default_factory=dict)
-    stated: Model | None = None
-    original: Any = None  # a PyMC model
+    derived_order: Indices | slice = field(default_factory=lambda: slice(None))  # of its results
+    prepare: Function | None = None
+    missing_constants: str = ""  # why the density's integral is not the evidence, if it is not
 
     @property
     def density(self) -> UserFunction:
@@ -75,24 +76,9 @@ class Program:
             at += slot.variable.size
         return values
 
-    def standalone(self) -> "Program | None":
-        """A copy that needs only machine code, where the model's library is slow to load."""
-        if self.original is None:
-            return None
-        functions = {
-            role: UserFunction(role, _undefined, identity=function.identity)
-            for role, function in self.functions.items()
-        }
-        data: Any = {"data": Data({}), "observed": {}, "constants": {}}
-        return replace(self, functions=functions, original=None, **data)
-
     def call(self, role: str, values: Vector, rng: Any = None) -> Any:
         """One of the model's functions at these values, in Python."""
         return self.functions[role].python(values, None, rng)
-
-
-def _undefined(*_arguments: Any) -> None:
-    raise ArithmeticError("the compiled model raised an exception")
 
 
 def bind(
@@ -121,14 +107,24 @@ def bind(
         for name in arguments_of("initial", model.initial, data, ["rng"]):
             data.get(name)
     schedule = schedule_of(model.moves, layout, data, functions)
-    observed = {
+    return Program(
+        layout,
+        data,
+        functions,
+        schedule,
+        model.initial,
+        observed=observed_in(data),
+        prepare=model.prepare,
+    )
+
+
+def observed_in(data: Data) -> dict[str, Datum]:
+    """The numbers that the model has used."""
+    return {
         name: Datum(Variable(name, np.shape(value)), value)
         for name, value in (data.used or data.prepared).items()
-        if is_plain(value) and np.asarray(value).dtype.kind in "fiub"
+        if is_plain(value) and np.asarray(value).dtype.kind in "fiub" and np.size(value)
     }
-    return Program(
-        layout, data, functions, schedule, model.initial, observed=observed, stated=model
-    )
 
 
 def _check_use(layout: Layout, densities: list[UserFunction]) -> None:

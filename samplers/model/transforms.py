@@ -146,7 +146,7 @@ def is_plainly_inside(span: Span, values: Vector) -> bool:
 def pull_back(
     spans: list[Span], values: Vector, derivatives: Vector, jacobian: float, gradient: Vector
 ) -> None:
-    """The position's gradient from the continuous values' derivatives, and the Jacobian's weight."""
+    """The position's gradient from the values' derivatives, and the Jacobian's weight."""
     at = 0
     for span in spans:
         if span.kind == INTEGER:

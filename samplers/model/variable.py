@@ -35,6 +35,7 @@ class Variable(msgspec.Struct, frozen=True):
     fixed: bool = False  # its bounds leave it one value
     indexes_models: bool = False  # it is a length, or a Jump moves it
     count: str = ""  # the Integer that gives its length, where that varies
+    generated: bool = False  # made from a draw afterwards, perhaps at random, and so not judged
     coord_types: dict[str, str] = {}  # by dimension, as `plain_labels` names them
 
     def labelled(self, labels: Mapping[str, tuple[list[Any], str]]) -> "Variable":

@@ -170,18 +170,24 @@ def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, nam
     context.pack_value(builder, field, value, slot)
 
 
-@intrinsic
-def _call(_typing: Any, address: Any, *arguments: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        passed = cgutils.unpack_tuple(builder, values[1])
-        function = ir.FunctionType(ir.DoubleType(), [value.type for value in passed])
-        return builder.call(builder.inttoptr(values[0], function.as_pointer()), passed)
+def _caller(returns: Any) -> Any:
+    @intrinsic
+    def caller(_typing: Any, address: Any, *arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            passed = cgutils.unpack_tuple(builder, values[1])
+            kinds = [value.type for value in passed]
+            function = ir.FunctionType(context.get_value_type(returns), kinds)
+            return builder.call(builder.inttoptr(values[0], function.as_pointer()), passed)
 
-    return types.float64(address, types.StarArgTuple.from_types(arguments)), generate
+        return returns(address, types.StarArgTuple.from_types(arguments)), generate
+
+    return caller
 
 
-call: Callable[..., float] = _call
+call: Callable[..., float] = _caller(types.float64)
 """In compiled code, `call(address, *arguments)` calls a C function that returns a double."""
+call_for_status: Callable[..., int] = _caller(types.int32)
+call_for_word: Callable[..., int] = _caller(types.int64)
 
 
 def array_reader(example: np.ndarray[Any, Any]) -> Any:

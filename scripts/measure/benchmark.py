@@ -5,15 +5,29 @@ import tempfile
 
 from threadpoolctl import threadpool_limits
 
-from scripts.measure import classic, commands, evaluations, scaling, times
+from scripts.measure import classic, commands, evaluations, scaling, stan_gradient, suites, times
 
-PARTS = (*evaluations.PEERS, "times", "start-up", "classic", "scaling", "commands")
+PATIENCE, QUICK_PATIENCE = 50, 6  # seconds for one of our runs in a suite
+PARTS = (
+    *suites.SUITES,
+    "gradient",
+    *evaluations.PEERS,
+    "times",
+    "start-up",
+    "classic",
+    "scaling",
+    "commands",
+)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument("posteriordb", help="a copy of stan-dev/posteriordb")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS)
+    parser.add_argument(
+        "--quick", action="store_true", help="the three suites, one seed, on saved peer figures"
+    )
+    parser.add_argument("--patience", type=float, metavar="SECONDS", help="for a run in a suite")
     parser.add_argument("--only", nargs="+", default=(), metavar="POSTERIOR")
     parser.add_argument(
         "--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5], help="times use the first"
@@ -23,8 +37,19 @@ def main():
     parser.add_argument("--eryn", metavar="PYTHON", help="one with Eryn, which needs NumPy < 2.4")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
-        for part in given.parts:
-            if part in evaluations.PEERS:
+        for part in given.parts or (suites.SUITES if given.quick else PARTS):
+            if part in suites.SUITES:
+                suites.compare(
+                    part,
+                    given.posteriordb,
+                    given.seeds[: 1 if given.quick else 3],
+                    patience=given.patience or (QUICK_PATIENCE if given.quick else PATIENCE),
+                    measures_peers=not given.quick,
+                    only=given.only,
+                )
+            elif part == "gradient":
+                stan_gradient.compare(given.posteriordb)
+            elif part in evaluations.PEERS:
                 evaluations.compare(
                     part, given.posteriordb, given.seeds, given.saved or scratch, given.only
                 )

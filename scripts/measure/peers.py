@@ -137,7 +137,7 @@ def cobaya(model, data, seed, _setting):
 def nutpie(model, data, seed, setting, draws=1000, cores=1, patience=PATIENCE):
     import nutpie
 
-    compiled = nutpie.compile_pymc_model(load_model(model, data).program.original)
+    compiled = nutpie.compile_pymc_model(load_model(model, data).front_end.model)
     adaptation = {"low-rank": "low_rank", "diagonal": "diag"}[setting]
     sampler = nutpie.sample(
         compiled,

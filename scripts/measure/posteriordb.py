@@ -19,6 +19,44 @@ POSTERIORS = {
     "diamonds": "diamonds-diamonds",
     "radon": "radon_all",  # it has no reference draws
 }
+# Stan programs, as DATA-MODEL.
+PLAIN = (
+    "GLM_Binomial_data-GLM_Binomial_model",
+    "M0_data-M0_model",
+    "Mb_data-Mb_model",
+    "bones_data-bones_model",
+    "dogs-dogs",
+    "dugongs_data-dugongs_model",
+    "arK-arK",
+    "garch-garch11",
+    "kidiq-kidscore_momiq",
+    "kilpisjarvi_mod-kilpisjarvi",
+    "diamonds-diamonds",
+    "low_dim_gauss_mix-low_dim_gauss_mix",
+    "wells_data-wells_interaction_model",
+    "sblrc-blr",
+    "bball_drive_event_0-hmm_drive_0",
+)
+HIERARCHICAL = (
+    "eight_schools-eight_schools_centered",
+    "eight_schools-eight_schools_noncentered",
+    "rats_data-rats_model",
+    "seeds_data-seeds_model",
+    "seeds_data-seeds_centered_model",
+    "pilots-pilots",
+    "GLMM_Poisson_data-GLMM_Poisson_model",
+    "GLMM_data-GLMM1_model",
+    "Mh_data-Mh_model",
+    "dogs-dogs_nonhierarchical",
+    "loss_curves-losscurve_sislob",
+    "lsat_data-lsat_model",
+    "radon_mn-radon_variable_intercept_slope_centered",
+    "radon_mn-radon_hierarchical_intercept_noncentered",
+    "radon_all-radon_county_intercept",
+    "mcycle_gp-accel_gp",
+    "gp_pois_regr-gp_pois_regr",
+    "uk_drivers-state_space_stochastic_level_stochastic_seasonal",
+)
 
 
 def names(language):
@@ -33,6 +71,18 @@ def data_file(folder, name):
     return Path(
         folder, "posterior_database/data/data", f"{POSTERIORS[name].split('-')[0]}.json.zip"
     )
+
+
+def stan_files(folder, name):
+    """The program and its data."""
+    data, program = name.split("-")
+    root = Path(folder, "posterior_database")
+    return root / f"models/stan/{program}.stan", root / f"data/data/{data}.json.zip"
+
+
+def unzipped(path):
+    with zipfile.ZipFile(path) as archive:
+        return archive.read(archive.namelist()[0])
 
 
 def scalars(arrays):
@@ -55,8 +105,7 @@ def reference(folder, name):
     path /= f"{POSTERIORS[name]}.json.zip"
     if not path.exists():
         return None
-    with zipfile.ZipFile(path) as archive:
-        chains = json.loads(archive.read(archive.namelist()[0]))
+    chains = json.loads(unzipped(path))
     return moments({key: [chain[key] for chain in chains] for key in chains[0]})
 
 

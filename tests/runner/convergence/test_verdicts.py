@@ -266,7 +266,8 @@ def test_advice_offers_only_what_the_run_could_change_to(sample):
         return set(re.findall(r"--sampler (\w+)|or (tempering)", reasons))
 
     assert offered("equal modes", sampler="metropolis") >= {("tempering", "")}
-    assert not offered("discrete modes", max_draws=2000)  # tempering would be refused
+    # Tempering would be refused here, and there is no gradient.
+    assert offered("discrete modes", max_draws=2000) <= {("slice", "")}
 
 
 def test_thinning_does_not_hide_a_poor_bfmi(sample):

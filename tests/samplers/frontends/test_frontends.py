@@ -165,5 +165,5 @@ def test_an_index_out_of_range_in_jax_is_refused(sample, use):
 
 def test_an_index_that_jax_is_told_to_clip_or_drops_for_its_own_ends_is_not(sample):
     use = 'level.at[codes].get(mode="clip") - 0 * jnp.repeat(level, np.array([1, 2, 0]))'
-    tree = sample(write_model(JAX_LEVELS % use), {"codes": [1, 2, 3]})
+    tree = sample(write_model(JAX_LEVELS % use), {"codes": [1, 2, 3]}, sampler="nuts")
     assert_mean(tree.posterior["level"] ** 2, [1, 1 / 2, 1 / 3])
