@@ -40,8 +40,9 @@ def sample(
 ) -> "DataTree":
     """Run chains until they agree, and return the run in ArviZ's schema.
 
-    `model` is a path, a module, a `samplers.Model`, a PyMC model, or emcee's
-    `log_prob(theta, *args, **kwargs)` with `initial`; inside `with pm.Model():` it may be left out.
+    `model` is a path, a module, a `samplers.Model`, a model of PyMC, NumPyro, Bambi or BridgeStan,
+    or emcee's `log_prob(theta, *args, **kwargs)` with `initial`. Inside `with pm.Model():` it may
+    be left out.
     `options` are those of `mcmc run`.
     Progress is shown on a terminal and in a notebook, unless `progress` says otherwise.
     """

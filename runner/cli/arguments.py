@@ -17,7 +17,9 @@ def _option(text: str, metavar: str | None = None) -> Any:
     return Option(help=text, metavar=metavar, show_default=False)
 
 
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A Python file, or example:NAME.")]
+ModelName = Annotated[
+    str, Argument(metavar="MODEL", help="A Python or Stan file, or example:NAME.")
+]
 RunName = Annotated[str, Argument(metavar="RUN", help="A run's folder or object-store URL.")]
 DataFile = Annotated[Path | None, _option("CSV, Excel, Parquet, JSON or NPZ.", "FILE")]
 Repaired = Annotated[str | None, _option("A repaired model file with the same density.", "FILE")]

@@ -124,9 +124,10 @@ class Coordinator:
                 feed.dispatch(int(feed.taken * LEAST_GROWTH))  # no check comes sooner
             verdict = monitor.check(in_full=is_last)
             is_final = verdict.converged or verdict.hopeless or is_last
-            if roles := monitor.find_disagreement(is_final):
+            if roles := mark.differing or monitor.find_disagreement(is_final):
                 if not mark.has_converged:
                     return self.planner.afresh(first, phase, self.status.evaluations, roles)
+                mark.differing = roles
                 return verdict.with_reason(  # draws that were once delivered are never discarded
                     f"Compiled, `{roles[0]}` differs from Python where the chains have now gone, "
                     "so the draws are of another density. Start a new run with these targets."

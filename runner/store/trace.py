@@ -47,6 +47,7 @@ class Mark(msgspec.Struct):
     target: dict[str, Any] = {}  # for which that check was planned
     watchlist: list[int] = []
     has_converged: bool = False
+    differing: list[str] = []  # compiled functions that proved wrong after it had converged
     checking: int = 0  # evaluations that the verdict has made in this phase
     history: list[Check] = []
     notes: list[str] = []

@@ -44,9 +44,10 @@ class Prober(Tasks):
         found = self.phase.progress.found
         if turn < len(found):
             return np.asarray(found[turn])
+        if turn == len(found) and self.density.program.initial:
+            return at_initial(self.density, self.phase.starts[0])  # typical in all else
         # No wider than a chain's start: from farther out a hierarchical model is slow to return.
-        start = self._start(1.0 if turn % 5 else 0.0)
-        return at_initial(self.density, start) if turn == len(found) else start
+        return self._start(1.0 if turn % 5 else 0.0)
 
     def _follow(self) -> Fate:
         probing, region = self.probing, self.probing.region

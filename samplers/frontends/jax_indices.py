@@ -13,7 +13,7 @@ from jax.experimental import checkify
 
 # Their functions, such as `repeat` and `bincount`, drop indices on purpose.
 DELIBERATE = ("jax/_src/numpy/lax_numpy.py", "jax/_src/numpy/setops.py")
-ADVICE = 'Indices count from 0. Where that is meant, write `.at[index].get(mode="clip")`.'
+ADVICE = "Indices count from 0. If it is padding, clip it and mask its value with `jnp.where`."
 
 
 def _is_meant(primitive: Any, mode: Any) -> bool:

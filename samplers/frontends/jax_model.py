@@ -92,7 +92,11 @@ def on_values(function: Function, indexing: Function, example: Vector) -> Functi
         is_wrong = jax_indices.is_out_of_range(indexing, values)
         return jax.numpy.where(is_wrong, np.nan, function(values))
 
-    compiled = jax.jit(marked).lower(example).compile()
+    try:
+        compiled = jax.jit(marked).lower(example).compile()
+    except (ValueError, NotImplementedError):  # checkify cannot follow a batched while loop
+        unchecked = jax.jit(function).lower(example).compile()
+        return lambda values, _supplied, _rng: np.asarray(unchecked(values))
     explained = jax.jit(functools.partial(jax_indices.index_error, indexing))
 
     def call(values: Vector, _supplied: Any, _rng: Any) -> Any:

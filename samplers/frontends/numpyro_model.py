@@ -4,6 +4,7 @@ The chains move NumPyro's unconstrained values, and any discrete sites as Intege
 """
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpyro import distributions, handlers, primitives
 from numpyro.infer import init_to_uniform, util
 
 from samplers.arrays import Array, Matrix
-from samplers.errors import InputError, users_traceback
+from samplers.errors import InputError, suggestion, users_traceback
 from samplers.frontends import jax_model, numpyro_sites
 from samplers.frontends.bounds import TRIALS, bounds_from
 from samplers.frontends.numpyro_sites import Site, stored_name
@@ -39,7 +40,27 @@ def front_end_of(function: Callable[..., Any], data: Data) -> "NumPyro | None":
     names = arguments_of("model", inner, data, ())
     model = functools.partial(function, **{name: data[name] for name in names})
     sites = _example(model)
-    return NumPyro(function, model, sites, data) if numpyro_sites.samples(sites) else None
+    if not numpyro_sites.samples(sites):
+        return None
+    _check_observations(inner, names, sites, data)
+    return NumPyro(function, model, sites, data)
+
+
+def _check_observations(
+    function: Callable[..., Any], given: list[str], sites: dict[str, Site], data: Data
+) -> None:
+    """With `y=None`, data under another name would leave the prior to pass for the posterior."""
+    arguments = inspect.signature(function).parameters
+    absent = [
+        name for name, each in arguments.items() if each.default is None and name not in given
+    ]
+    unused = [name for name in data if name.casefold() not in map(str.casefold, given)]
+    for name in absent if unused else ():
+        if not numpyro_sites.observed(sites) or name in numpyro_sites.latent(sites):
+            raise InputError(
+                f"`model` takes {name!r}, which the data lack, so nothing is observed there. "
+                + suggestion(name, unused)
+            )
 
 
 def _example(model: Bound) -> dict[str, Site]:

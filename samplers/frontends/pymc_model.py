@@ -180,9 +180,7 @@ def _shaped_like(value: Any, flat: Any, shape: tuple[int, ...]) -> Any:
 def _evaluated(model: Any, outputs: list[Any], point: dict[str, Any]) -> list[Any]:
     """Uncompiled, so that an index out of range raises where machine code would read on."""
     outputs = [_tensor(output) for output in outputs]
-    quick = pytensor.function(
-        model.value_vars, outputs, mode="FAST_COMPILE", on_unused_input="ignore"
-    )
+    quick = pm.compile(model.value_vars, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
     try:
         with np.errstate(all="ignore"):
             return list(quick(*(point[value.name] for value in model.value_vars)))

@@ -26,7 +26,10 @@ from samplers.native import bridgestan
 
 POINTWISE = "log_lik"  # the name that the loo package has made customary
 # The C interface gives only text. These are faults of the program, on which Stan itself stops.
-FATAL = re.compile(r"out of (range|bounds)|must match in size|be the same size|is outside \d")
+FATAL = re.compile(
+    r"(index|element).* (out of (range|bounds)|is outside)|match in size|be the same size"
+    r"|stanli supports only"
+)
 DERIVING = ("transformed parameters", "generated quantities")
 NO_CONSTANTS = "Stan leaves out the constants of each `~` statement."
 
@@ -105,12 +108,27 @@ class Stan(FrontEnd):
                 engine="Stan",
             )
 
-        with_gradient = _rejecting(model.log_density)
+        with_gradient = self._rejecting(model.log_density)
         return {
             "log_density": native("log_density", "log_density", 1, lambda *a: with_gradient(*a)[0]),
             "gradient": native("gradient", "log_density_gradient", dimension + 1, with_gradient),
             "derived": native("derived", "param_constrain", len(model.names), self._derived),
         }
+
+    def _rejecting(self, function: Callable[[Vector], Vector]) -> Callable[..., Vector]:
+        own = self.stated.reject_messages() if isinstance(self.stated, StanSource) else []
+
+        def call(position: Vector, _supplied: Any, _rng: Any) -> Vector:
+            try:
+                return function(position)
+            except StanError as error:
+                if FATAL.search(str(error)) and not any(
+                    words.strip() in str(error) for words in own
+                ):
+                    raise
+                raise Rejected(str(error)) from None
+
+        return call
 
     def _derived(self, position: Vector, supplied: Vector, _rng: Any) -> Vector:
         """As in CmdStan, generated quantities that throw are NaN for that draw."""
@@ -134,7 +152,7 @@ class Stan(FrontEnd):
             # With no model block, the Jacobians are all that is left of the density.
             return self.model.log_density(position) - self._transforms.log_density(position)
 
-        with_gradient = _rejecting(log_density)
+        with_gradient = self._rejecting(log_density)
         own = {"log_density": lambda *a: with_gradient(*a)[0], "gradient": with_gradient}
         functions = {role: UserFunction(role, f, engine="Stan") for role, f in own.items()}
         return self._functions() | functions
@@ -172,18 +190,6 @@ class Stan(FrontEnd):
             return {name: named[name] for name in wanted}
 
         return over if wanted else None
-
-
-def _rejecting(function: Callable[[Vector], Vector]) -> Callable[..., Vector]:
-    def call(position: Vector, _supplied: Any, _rng: Any) -> Vector:
-        try:
-            return function(position)
-        except StanError as error:
-            if FATAL.search(str(error)) or "supports only" in str(error):
-                raise
-            raise Rejected(str(error)) from None
-
-    return call
 
 
 def declared_data(source: StanSource, data: Data) -> dict[str, Any]:

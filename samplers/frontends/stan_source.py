@@ -52,6 +52,10 @@ class StanSource(NamedTuple):
         kept = (self.text[start:end] for name, start, _, end in parts if name not in names)
         return StanSource(self.path, "".join(kept))
 
+    def reject_messages(self) -> list[str]:
+        """The first words of each, where they are enough to know it by."""
+        return re.findall(r'\breject\s*\([^";]*"([^"]{8,})"', self.text)
+
     def data(self) -> Iterator[Declaration]:
         for statement in self.blocks().get("data", "").split(";"):
             extent, bare = FIRST_EXTENT.search(CONSTRAINT.sub(" ", statement)), statement

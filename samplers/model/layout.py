@@ -54,7 +54,7 @@ class Layout:
 
     def span(self, name: str) -> Span:
         slot = self.slots[name]
-        count = slot.variable.count
+        count, is_unbounded = slot.variable.count, bool(np.isinf([slot.low, slot.high]).all())
         return Span(
             kind=slot.kind,
             position_start=slot.position_start,
@@ -63,6 +63,7 @@ class Layout:
             count_at=self.slots[count].value_start if count else -1,
             low=slot.low,
             high=slot.high,
+            is_identity=slot.kind == BOUNDED and not count and is_unbounded,
         )
 
     def spans(self) -> list[Span]:

@@ -20,6 +20,7 @@ class Span(Struct):
     count_at: int  # the value that holds its present length, or -1
     low: Vector
     high: Vector
+    is_identity: bool  # its values are its coordinates, and their number is fixed
 
 
 @compiled
@@ -37,6 +38,14 @@ def constrain(spans: list[Span], position: Vector, values: Vector) -> float:
     for span in spans:
         free, natural = position[span.position_start :], values[span.value_start :]
         size = length(span, values)
+        if span.is_identity:
+            is_finite = True
+            for i in range(size):
+                natural[i] = free[i]
+                is_finite &= abs(free[i]) < math.inf
+            if not is_finite:
+                return -math.inf
+            continue
         if span.kind == SIMPLEX:
             log_jacobian += _constrain_simplex(free, natural, size)
         for i in range(size):
@@ -153,7 +162,11 @@ def pull_back(
             continue
         natural, out = values[span.value_start :], gradient[span.position_start :]
         size = span.capacity
-        if span.kind == SIMPLEX:
+        if span.is_identity:
+            own = derivatives[at:]
+            for i in range(size):
+                out[i] = own[i]
+        elif span.kind == SIMPLEX:
             mean = 0.0
             for i in range(size):
                 mean += derivatives[at + i] * natural[i]

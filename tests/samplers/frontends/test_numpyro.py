@@ -153,3 +153,19 @@ def branching():
 def test_what_cannot_be_sampled_is_refused_with_the_cause(sample, model, cause):
     with pytest.raises(InputError, match=cause):
         sample(model)
+
+
+def test_data_under_another_name_are_not_ignored(sample):
+    def model(y=None):
+        numpyro.sample("obs", dist.Normal(numpyro.sample("mu", dist.Normal()), 1), obs=y)
+
+    with pytest.raises(InputError, match="takes 'y', which the data lack"):
+        sample(model, {"obs": [5.0, 5.0]})
+
+
+def test_a_batched_while_loop_runs(sample):
+    def model():
+        counts = jax.vmap(lambda n: jax.lax.while_loop(lambda i: i < n, lambda i: i + 1, 0))
+        numpyro.sample("x", dist.Normal(counts(jnp.arange(2)), 1))
+
+    assert_mean(sample(model).posterior.x, [0, 1])

@@ -139,3 +139,9 @@ def test_what_cannot_be_sampled_is_refused_with_the_cause(sample, build, cause):
         build(pm.Normal("x"))
     with pytest.raises(InputError, match=cause):
         sample(model)
+
+
+def test_an_initial_point_that_breaks_a_check_of_parameters_is_only_a_rejection(sample):
+    with pm.Model() as model:
+        pm.Exponential("y", pm.Normal("rate", 0, 1000), observed=[0.5, 1.5])
+    assert_mean(sample(model).posterior.rate, 1.5)

@@ -108,7 +108,8 @@ def test_cmdstans_json_and_includes_and_a_run_that_resumes_elsewhere(sample):
 def test_a_reject_and_a_domain_error_are_rejections_and_a_throwing_quantity_is_nan(sample):
     text = """
         parameters { real x; real s; }
-        model { if (x > 1) reject("too high: ", x); x ~ std_normal(); s ~ exponential(1); }
+        model { if (x > 1) reject("index out of range: ", x);
+                x ~ std_normal(); s ~ exponential(1); }
         generated quantities { real draw_of_x = normal_rng(0, x); }
     """
     tree = sample(stan(text))
