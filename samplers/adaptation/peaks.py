@@ -36,11 +36,12 @@ class Peak(msgspec.Struct, frozen=True):
 
     def holds(self, position: Vector, log_density: float, moving: Indices, reach: float) -> bool:
         """Whether a point lies on this peak's own quadratic cap."""
-        if np.any(np.delete(position - self.position, moving)):
+        slack = self.misfit if self.is_rough and self.is_sound else 0.0
+        is_level = abs(self.log_density - log_density) < 0.5 + slack + 1.5 * (reach + slack)
+        if not is_level or np.any(np.delete(position - self.position, moving)):  # spares a solve
             return False
         offset = np.linalg.lstsq(self.factor, (position - self.position)[moving], rcond=0)[0]
         drop = 0.5 * offset @ offset
-        slack = self.misfit if self.is_rough and self.is_sound else 0.0
         error = abs(self.log_density - drop - log_density)
         return bool(drop < reach + slack and error < 0.5 + slack + 0.5 * drop)
 
