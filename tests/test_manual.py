@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from runner.options import NAMES
-from scripts.measure import peers
+from scripts.measure import peers, suites
 from scripts.measure.clock import module
 from scripts.measure.manual import PAGES, ROOT, run_page
 from tests.conftest import write_model
@@ -99,3 +99,11 @@ def test_help_and_status_load_no_heavy_library():
 def test_the_benchmark_gives_its_peer_the_same_posterior():
     result = peers.emcee(write_model(NORMAL), None, 1, "DEMove")
     assert result.draws["x"].mean() == pytest.approx(3, abs=5 / result.ess**0.5)
+
+
+def test_the_quick_benchmark_reads_saved_figures_and_counts_a_failure_against_us(reference):
+    quick = "--quick", "--parts", "flat", "plain", "--only", "six", "M0_data-M0_model"
+    printed = module("scripts.measure.benchmark", reference / "posteriordb", *quick, cwd=ROOT)[1]
+    assert len(re.findall(r"\| (six|M0_model) .*\d, .*1 right", printed)) == 2
+    failed = suites.Attempt(suites.Cost(10, 1, 5), "not converged")
+    assert suites.ratios_of(failed, suites.Cost(1000, 100, 500)).max() == suites.FAILED_RATIO

@@ -138,7 +138,8 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         key = self._key(Path(file))
         if key not in self.source.files:
             self.source.files[key] = Path(file).read_bytes()
-        if re.search(rb"(?m)^\s*(import|from) (jax|numpyro)\b", self.source.files[key]):
+        imported = re.findall(rb"(?m)^\s*(?:import|from) (jax|numpyro)\b", self.source.files[key])
+        if imported and importlib.util.find_spec("jax"):  # or else the file's own import says so
             jax_model.configure()
         code = compile(self.source.files[key], file, "exec", dont_inherit=True)
         lines = importlib.util.decode_source(self.source.files[key]).splitlines(keepends=True)

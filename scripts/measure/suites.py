@@ -24,7 +24,7 @@ SCIENCE = posteriordb.MODELS / "science"
 SAVED = Path(__file__).with_name("saved")
 WRONG_MEAN, WRONG_SD = 0.25, 0.25  # in sds, and relative
 FAILED_RATIO = 0.1  # the most that a problem scores when our run fails or is wrong
-PEER_PATIENCE = {"emcee": 15, "nautilus": 90, "nutpie": 20}  # seconds, for each setting
+PEER_PATIENCE = {"emcee": 15, "nautilus": 90, "nutpie": 60}  # seconds, for each setting
 
 
 class Suite(NamedTuple):
@@ -120,7 +120,7 @@ def _has_passed(attempt):
     return attempt.outcome in ("right", "unchecked")
 
 
-def _ratios(attempt, peer):
+def ratios_of(attempt, peer):
     """The peer's cost over ours; NaN where it has none."""
     pairs = zip(peer or [None] * 3, attempt.cost, strict=True)
     ratios = np.array(
@@ -143,7 +143,7 @@ def compare(suite, folder, seeds, *, patience, measures_peers, only=()):
         attempts.sort(key=lambda attempt: (not _has_passed(attempt), attempt.cost.calls))
         median = attempts[len(attempts) // 2]
         costs = [theirs(peer, folder, name, ess, measures_peers) for peer in peers]
-        ratios.append([_ratios(median, cost) for cost in costs])
+        ratios.append([ratios_of(median, cost) for cost in costs])
         outcomes = collections.Counter(attempt.outcome for attempt in attempts)
         cells = [
             name.split("-")[-1],

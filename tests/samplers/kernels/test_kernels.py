@@ -288,3 +288,14 @@ def test_every_constraint_has_the_right_jacobian_and_gradient(sample, sampler):
         "n": -1,
     }.items():
         assert_mean(posterior[name], mean)
+
+
+def test_a_tempered_chain_goes_on_from_a_snapshot_of_the_first_release():
+    """That has no point for the chain on the prior alone."""
+    start = np.array([1.0, 3.0])
+    (chain := chain_from("tempering", start)).advance(5)
+    saved = chain.snapshot()
+    earlier = replace(saved, points=saved.points[:-1], positions=saved.positions[:-1])
+    resumed = chain_from("tempering", start, snapshot=earlier)
+    np.testing.assert_array_equal(resumed.snapshot().points[:-1], earlier.points)
+    assert np.isfinite(resumed.advance(5)["values"]).all()
