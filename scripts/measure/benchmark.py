@@ -30,19 +30,20 @@ def main():
     parser.add_argument("--patience", type=float, metavar="SECONDS", help="for a run in a suite")
     parser.add_argument("--only", nargs="+", default=(), metavar="POSTERIOR")
     parser.add_argument(
-        "--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5], help="times use the first"
+        "--seeds", type=int, nargs="+", help="1 to 5; times use the first, and suites three"
     )
     parser.add_argument("--saved", help="a folder that keeps the peers' counts for the next time")
     parser.add_argument("--classic", help="a folder with pumps.csv and galaxy.csv; needs jags")
     parser.add_argument("--eryn", metavar="PYTHON", help="one with Eryn, which needs NumPy < 2.4")
     given = parser.parse_args()
+    given.seeds = given.seeds or ([1] if given.quick else [1, 2, 3, 4, 5])
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         for part in given.parts or (suites.SUITES if given.quick else PARTS):
             if part in suites.SUITES:
                 suites.compare(
                     part,
                     given.posteriordb,
-                    given.seeds[: 1 if given.quick else 3],
+                    given.seeds[:3],
                     patience=given.patience or (QUICK_PATIENCE if given.quick else PATIENCE),
                     measures_peers=not given.quick,
                     only=given.only,
