@@ -16,7 +16,7 @@ from scipy import stats
 
 import runner
 from samplers import InputError
-from tests.answers import assert_mean, assert_same_posterior
+from tests.answers import STANDARD_ERRORS, assert_mean, assert_same_posterior
 from tests.conftest import mcmc, write_model
 
 RNG = np.random.default_rng(0)
@@ -97,7 +97,9 @@ def test_a_file_with_plates_predictions_and_loo():
     assert tree.posterior["mean"].dims == tree.log_likelihood.y.dims == ("chain", "draw", "row")
     others = precision - X**2
     exact = stats.norm.logpdf(Y, X * (X @ Y - X * Y) / others, np.sqrt(1 + X**2 / others)).sum()
-    assert arviz_stats.loo(tree).elpd == pytest.approx(exact, abs=0.15)
+    np.testing.assert_allclose(tree.log_likelihood.y, stats.norm.logpdf(Y, tree.posterior["mean"]))
+    loo = arviz_stats.loo(tree)  # its Monte Carlo error is that of its penalty, a sum of variances
+    assert loo.elpd == pytest.approx(exact, abs=STANDARD_ERRORS * loo.p * np.sqrt(2 / 2000))
     assert_mean((tree.posterior_predictive.y - tree.posterior["mean"]).mean("row") ** 2, 1 / 48)
     Path("new.csv").write_text("x\n10\n-10\n")
     assert_mean(
