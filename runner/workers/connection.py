@@ -17,7 +17,6 @@ from samplers.errors import InputError
 LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds everything to loopback
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_worker_niceness": "0",  # or any other busy process starves the actors
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or workers move to an uploaded copy of the folder
 }
 # The API server asks cloud metadata addresses who hosts it. The others only cost time.
