@@ -46,12 +46,15 @@ def test_a_local_run_listens_on_loopback_and_asks_nobody():
             "no_proxy": "127.0.0.1,localhost,::1",
             "PACED_SECONDS": "0.003",
         }
-        process = Command("run", MODEL, "--out", "run", "--max-time", 15, env=plain)
-        wait_for_status("run", lambda status: status.evaluations > 100)
-        family = [own := psutil.Process(process.pid), *own.children(recursive=True)]
-        sockets = [each for member in family for each in member.net_connections()]
-        process.terminate()
-        process.finish()
+        # It runs until it is told to stop, however long the actors take to start.
+        process = Command("run", MODEL, "--out", "run", "--ess", 1e9, env=plain)
+        try:
+            wait_for_status("run", lambda status: status.stage == "warm-up" or status.draws)
+            family = [own := psutil.Process(process.pid), *own.children(recursive=True)]
+            sockets = [each for member in family for each in member.net_connections()]
+        finally:
+            process.terminate()
+            print(process.finish().err)
     addresses = {
         ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
         for s in sockets
