@@ -91,7 +91,7 @@ def outcome(status: Status) -> Text:
         text.append(
             f"\nLog evidence {status.log_evidence:.3f} ± {error}, if the prior is normalised."
         )
-    elif status.why_no_evidence:
+    elif status.why_no_evidence and status.status == "converged":
         text.append(f"\nThe evidence is withheld: {status.why_no_evidence}")
     if status.bfmi is not None and status.bfmi < POOR_BFMI:
         text.append(f"\nThe BFMI is poor, {status.bfmi:.2f}: the energy changes slowly.")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -22,6 +22,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     chains: Annotated[int, Meta(ge=1, le=MOST_CHAINS)] = 4
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     sampler: str = "auto"
+    explore: Literal["off", "auto", "thorough"] = "auto"
     warmup: Annotated[int, Meta(ge=0)] | None = None
     thin: Count | None = None
     threads: Count = 1  # more would change the rounding, and chains already fill the cores

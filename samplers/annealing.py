@@ -4,15 +4,17 @@ The chain samples the density to the power 1 / T on the natural scale, so no Jac
 result. Gibbs conditionals know no temperature, and our own moves stand in for them.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from samplers.adaptation.climb import Climber
+from samplers.adaptation.ascent import Ascent, Place, best_integers, bracket
+from samplers.adaptation.batches import Job, Space, completed, evaluated
 from samplers.adaptation.families import MOST_DENSE
 from samplers.adaptation.starts import WIDE, draw_start
-from samplers.arrays import Vector
+from samplers.arrays import Indices, Vector
 from samplers.chain.snapshot import generator_for
 from samplers.chain.stages import Walker
 from samplers.errors import RunError
@@ -22,7 +24,7 @@ from samplers.model.program import Program
 
 COLDEST = 0.02
 POLISHES = 12
-DIFFERENCE = 1e-6
+DIFFERENCE, TOLERANCE = 1e-6, 1e-13
 NEAR_THE_TOP = 10.0  # in log-density; +inf beside anything lower is an overflow
 FAR = 20.0  # the logarithm of a distance to a bound, or of a size
 
@@ -72,47 +74,58 @@ def anneal(program: Program, seed: int, number: int, temperatures: Vector) -> Ma
 
 def _polished(density: Density, position: Vector) -> tuple[Vector, float, bool]:
     layout = density.program.layout
-    optimiser = Climber(density, layout.in_use(position, layout.continuous), DIFFERENCE)
-    if optimiser.exact and optimiser.moving.size > MOST_DENSE:
-        position = _by_limited_memory(optimiser, position)
-    log_density, factor, is_top = -np.inf, None, True
-    for _ in range(POLISHES):
-        position = optimiser.best_integers(position)
-        if optimiser.moving.size:
-            mode = optimiser.climb(position, flat=1e-13, factor=factor)[0]
-            position, is_top = mode.position, mode.is_top
-            factor = mode.factor if is_top and np.isfinite(mode.factor).all() else None
-        previous, log_density = log_density, optimiser.height(position)
-        if log_density < previous + 1e-11:
-            break
+    moving = layout.in_use(position, layout.continuous)
+    space = Space(density.program, moving, density.frame.rng)
+    if space.has_gradient and space.size > MOST_DENSE:
+        position = _by_limited_memory(density, moving, position)
+    ascent = Ascent(space, DIFFERENCE, TOLERANCE)
+    job = _top(ascent, position, density.at(position))
+    position, log_density = completed(job, functools.partial(evaluated, density))
     sizes = np.log1p(np.abs(position))
     sizes[layout.curved] = np.abs(position[layout.curved])
     # A finite top on a bound is flat in these coordinates; a density without one is still rising.
-    far = optimiser.moving[sizes[optimiser.moving] > FAR]
-    return position, log_density, _still_rises(optimiser, position, far, is_top)
+    far = moving[sizes[moving] > FAR]
+    return position, log_density, _still_rises(density, position, far)
 
 
-def _by_limited_memory(optimiser: Climber, position: Vector) -> Vector:
+def _top(ascent: Ascent, position: Vector, height: float) -> Job[tuple[Vector, float]]:
+    space, factor = ascent.space, None
+    for _ in range(POLISHES):
+        previous, (position, height) = height, (yield from best_integers(space, position, height))
+        if space.size:
+            if factor is None or not np.isfinite(factor).all():
+                factor = np.diag((yield from bracket(space, position, height)).widths)
+            start = Place(position, height, factor)
+            position, height, factor = (yield from ascent.run(start)) or start
+        if height < previous + 1e-11:
+            break
+    return position, height
+
+
+def _by_limited_memory(density: Density, moving: Indices, position: Vector) -> Vector:
     """Most of the way, where a step of full BFGS costs far more than a gradient."""
     from scipy.optimize import minimize
 
-    def loss(shift: Vector) -> tuple[float, Vector]:
-        log_density = optimiser.height(optimiser.moved(position, shift))
-        return -log_density, -optimiser.density.target.current.gradient[optimiser.moving]
+    def placed(values: Vector) -> Vector:
+        trial = position.copy()
+        trial[moving] = values
+        return trial
 
-    start = np.zeros(optimiser.moving.size)
+    def loss(values: Vector) -> tuple[float, Vector]:
+        log_density = density.at(placed(values), gradient=True)
+        return -log_density, -density.target.current.gradient[moving]
+
+    start = position[moving]
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 1e-9})
-    return optimiser.moved(position, found.x) if found.fun < loss(start)[0] else position
+    return placed(found.x) if found.fun < loss(start)[0] else position
 
 
-def _still_rises(optimiser: Climber, position: Vector, far: Vector, is_top: bool) -> bool:
+def _still_rises(density: Density, position: Vector, far: Indices) -> bool:
     """Whether it rises to the last point that floating-point numbers can hold."""
-    log_density = optimiser.height(position)
+    log_density = density.at(position)
     for at in far:
         step = 0.1 * position[at] * (np.arange(position.size) == at)
-        inward, outward = optimiser.height(position - step), optimiser.height(position + step)
-        if inward < log_density - 0.1 and (
-            not is_top or outward > log_density or outward == -np.inf
-        ):
+        inward, outward = density.at(position - step), density.at(position + step)
+        if inward < log_density - 0.1 and (outward >= log_density or outward == -np.inf):
             return True
     return False

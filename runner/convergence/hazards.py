@@ -43,7 +43,7 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
             "it. Reparameterise (for a hierarchical model, non-centre it) or tighten the priors.",
             need=1.3,
             hopeless=counts.sum() > 2 * allowed + 10,
-            cure="divergences" if counts.sum() > allowed + 2 else "",
+            cure="divergences" if counts.sum() > allowed + 2 * bool(allowed) else "",
         )
 
     weights = sample.statistic("log_weight")

@@ -12,6 +12,7 @@ from runner.store.status import ChainStatus
 from runner.workers import Lost, Pool
 from runner.workers.chains import Delivery, Task, joined
 from samplers.adaptation.phase import Phase
+from samplers.arrays import Matrix
 from samplers.chain.snapshot import Rows, Snapshot
 from samplers.errors import RunError
 from samplers.native.build import known_code
@@ -29,6 +30,7 @@ class ChainBuffer:
     segments: deque[Segment] = field(default_factory=deque)
     due: float | None = None  # when its task should long have ended; None if it has none
     began: float = 0.0
+    known: Matrix = field(default_factory=lambda: np.zeros((0, 0)))  # see `Target.known`
     crashes: int = 0
     failure: RunError | None = None
 
@@ -76,6 +78,7 @@ class Feed:
         taken: int = 0,
     ) -> None:
         self.dispatcher, self.phase, self.taken = dispatcher, phase, taken
+        self.prefetched = 0  # the row up to which proposals have been evaluated ahead
         starts = resume_points or [None] * phase.chains
         self.buffers = [
             ChainBuffer(s, start, start) for s, start in zip(statuses, starts, strict=True)
@@ -119,7 +122,9 @@ class Feed:
             elif dispatcher.pool.has_room():
                 # After a crash, shorter tasks save what comes before it.
                 seconds = dispatcher.task_seconds / 2**buffer.crashes
-                task = Task(self.phase, chain, buffer.end, goal, seconds, dict(known_code))
+                task = Task(
+                    self.phase, chain, buffer.end, goal, seconds, dict(known_code), buffer.known
+                )
                 buffer.began = time.time()
                 buffer.due = buffer.began + 2 * seconds + 3
                 dispatcher.pool.submit(task, chain)
@@ -135,7 +140,7 @@ class Feed:
 
     def collect(self, timeout: float) -> None:
         for task, result in self.dispatcher.pool.collect(timeout):
-            if task.phase.index == self.phase.index:
+            if isinstance(task, Task) and task.phase.index == self.phase.index:
                 self._receive(task, result)
         now = time.time()
         for buffer in self.buffers:

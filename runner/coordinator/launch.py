@@ -30,14 +30,15 @@ from runner.store.trace import Trace, array_names
 from runner.workers import Pool, open_pool
 from runner.workers.chains import worker_for_run
 from runner.workers.provision import Provision
-from samplers.adaptation.initialisation import Settings, check_sampler
 from samplers.adaptation.preflight import find_starts
+from samplers.adaptation.settings import Settings, check_sampler, is_searchable
 from samplers.adaptation.warmup import Planner
 from samplers.chain.compiling import compile_agreeing, describe_compilation, leave_in_python
-from samplers.checks import check_cheaply
+from samplers.checks import check_cheaply, has_checks
 from samplers.errors import RunError
 
 LIBRARIES = ("mcmc-runner", "numpy", "scipy", "numba", "zarr", "ray")
+FEW_STARTS = 4
 
 
 def start(
@@ -121,7 +122,7 @@ def _launched(run: Run, loaded: Loaded, options: Options, watch: Watch) -> Itera
     with (
         threadpool_limits(options.threads),
         warnings.catch_warnings(action="ignore"),  # wild starting points provoke them
-        contextlib.closing(open_pool(options, options.chains)) as pool,
+        contextlib.closing(open_pool(options, options.workers or options.chains)) as pool,
     ):
         yield Launch(run, loaded, options, watch, pool)
 
@@ -133,7 +134,12 @@ class Launch:
         self.run, self.program, self.options = run, loaded.program, options
         self.watch, self.pool, self.seed = watch, pool, options.seed or 0
         self.notes: list[str] = []
-        self.starts, self.evaluations = find_starts(self.program, self.seed, options.chains)
+        # The search gives the chains their starts, so only checks need several.
+        needs_few = is_searchable(self.program) and not has_checks(self.program)
+        count = min(options.chains, FEW_STARTS) if needs_few else options.chains
+        self.starts, self.evaluations = find_starts(
+            self.program, self.seed, count, as_given=needs_few
+        )
         self.evaluations += check_cheaply(self.program, self.starts)
         check_monitored(self.program.variables, options.monitor)
         self.provision = Provision(pool, loaded, options.threads)
@@ -147,7 +153,7 @@ class Launch:
             with self.watch.beating(run, status, options.max_time):
                 observer(status)
                 coordinator = self._coordinator(epoch, status, observer)
-                first = coordinator.planner.first(self.starts, self.evaluations)
+                first = coordinator.planner.first(self.starts, options.chains, self.evaluations)
                 halt = self.pool.halt if self.pool.is_inline else lambda: None
                 with self.watch.gracefully(halt):
                     coordinator.run(first, insist=insist)
@@ -175,7 +181,13 @@ class Launch:
         manifest = run.manifest()
         first = manifest.first.options  # warm-up keeps its first aim, so that it replays alike
         settings = Settings(
-            self.seed, first.sampler, first.ess, first.warmup, first.thin, first.groups
+            self.seed,
+            first.sampler,
+            first.ess,
+            first.warmup,
+            first.thin,
+            first.groups,
+            first.explore,
         )
         attributes = {"model": manifest.model, "seed": self.seed, "created_at": manifest.created}
         ledger = Ledger(run, Trace(run, program, options.chains, attributes))

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from runner.store.bucket import StoreError
+from runner.store.migration import migrated
 from runner.store.run import Run, unsealed
 from runner.store.segments import ResumePoints, drop_published
 from runner.store.trace import Trace
@@ -17,7 +18,7 @@ LONGEST_PAUSE = 30.0
 
 def decision(run: Run, index: int) -> Phase | None:
     body = unsealed(run.bucket.get(f"decisions/{index:06}"))
-    return decode(body, Phase) if body else None
+    return decode(migrated(body), Phase) if body else None
 
 
 class Ledger:
@@ -35,7 +36,9 @@ class Ledger:
 
     def enter(self, proposed: Phase) -> Phase:
         """The phase on record, which is this one unless another coordinator came first."""
-        phase = decode(self.run.agree(f"decisions/{proposed.index:06}", encode(proposed)), Phase)
+        phase = decode(
+            migrated(self.run.agree(f"decisions/{proposed.index:06}", encode(proposed))), Phase
+        )
         self.mark.phase = phase.index
         if phase.kind != "stopped":  # its notes are the run's reasons
             self.note(*phase.notes)

@@ -4,21 +4,26 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
 
 from runner.convergence.pacing import LEAST_GROWTH
 from runner.convergence.rule import Verdict
+from runner.coordinator.evaluator import Evaluator
 from runner.coordinator.feed import Dispatcher, Feed
 from runner.coordinator.ledger import Ledger, decision
 from runner.coordinator.monitor import FEWEST_COMPARED, Monitor
+from runner.coordinator.prefetch import is_worth_prefetching, prefetched
 from runner.coordinator.watch import OutOfTime, Watch
 from runner.options import Options
 from runner.store.bucket import StoreError, Superseded
 from runner.store.segments import read_resume_points
 from runner.store.status import State, Status
 from runner.workers.chains import joined, row_maker
+from samplers.adaptation.batches import CALLS, Batch, completed
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.warmup import Planner
-from samplers.chain.compiling import find_disagreement
+from samplers.arrays import Matrix
+from samplers.chain.compiling import find_disagreement, leave_in_python
 from samplers.chain.snapshot import Rows, generator_for
 from samplers.errors import RunError
 from samplers.kernels.sweep import EVALUATIONS
@@ -43,6 +48,7 @@ class Coordinator:
         self.target, self.watch, self.status, self.observer = target, watch, status, observer
         self.feed: Feed | None = None
         self.monitor: Monitor | None = None
+        self.evaluator = Evaluator(dispatcher, status.chains, self._attend)
         status.notes = ledger.mark.notes
 
     def run(self, first: Phase, *, insist: bool = False) -> None:
@@ -83,11 +89,26 @@ class Coordinator:
         status = self.status
         status.stage, status.evaluations = STAGES.get(phase.kind, "search"), phase.evaluations
         status.sampler = [tuning.name for tuning in phase.tunings]
-        row_maker(self.planner.program, phase, 0, 0)  # compiles its kernels once, for all actors
+        self.evaluator.begin(phase)
+        leave_in_python(self.planner.program, phase.uncompiled)
+        if phase.kind != "search":  # compiles its kernels once, for all actors
+            row_maker(self.planner.program, phase, 0, 0)
         if phase.gives_draws:
             self.ledger.trace.note_starts(phase)
 
+    def _search(self, phase: Phase) -> Phase:
+        def evaluate(batch: Batch) -> Matrix:
+            values = self.evaluator.values(batch)
+            self.status.evaluations += int(values[:, CALLS].sum())
+            return values
+
+        self.feed = None
+        following = completed(self.planner.searched(phase), evaluate)
+        return replace(following, evaluations=self.status.evaluations)
+
     def _tune(self, first: Phase, phase: Phase) -> Phase:
+        if phase.kind == "search":
+            return self._search(phase)
         self.feed = feed = Feed(self.dispatcher, phase, self.status.chains)
         parts = []
         while feed.taken < phase.rows:
@@ -120,7 +141,7 @@ class Coordinator:
                 for rows in self._advance(feed, mark.next_check):
                     monitor.append(rows)
             is_last = feed.taken >= self.target.draw_limit
-            if not (is_last or self.dispatcher.pool.is_inline):
+            if not (is_last or self.dispatcher.pool.is_inline or self._is_wide(phase)):
                 feed.dispatch(int(feed.taken * LEAST_GROWTH))  # no check comes sooner
             verdict = monitor.check(in_full=is_last)
             is_final = verdict.converged or verdict.hopeless or is_last
@@ -154,14 +175,22 @@ class Coordinator:
             causes.append("slow mixing")
         return next((cause for cause in causes if self.planner.can_cure(phase, cause)), "")
 
-    def _advance(self, feed: Feed, goal: int) -> list[Rows]:
+    def _attend(self) -> None:
         self.watch.check()
-        feed.raise_failure(goal)
         if self.ledger.is_due:
             self._publish("running", [])
         self.status.seconds = self.watch.seconds
         self.observer(self.status)
-        rows = feed.advance(goal)
+
+    def _is_wide(self, phase: Phase) -> bool:
+        return is_worth_prefetching(phase, self.evaluator)
+
+    def _advance(self, feed: Feed, goal: int) -> list[Rows]:
+        self._attend()
+        feed.raise_failure(goal)
+        if feed.prefetched <= feed.taken and not feed.is_busy and self._is_wide(feed.phase):
+            feed.prefetched = prefetched(feed, goal, self.planner.settings.seed, self.evaluator)
+        rows = feed.advance(min(goal, feed.prefetched) if feed.prefetched > feed.taken else goal)
         if rows and "statistics" in rows:
             self.status.evaluations += int(rows["statistics"][..., EVALUATIONS].sum())
             self.status.acceptance = np.nanmean(rows["acceptances"], axis=(1, 2)).tolist()
@@ -169,6 +198,7 @@ class Coordinator:
 
     def _drain(self) -> None:
         self.dispatcher.pool.halt()
+        self.evaluator.save()
         deadline = time.monotonic() + GRACE
         while self.feed and self.feed.is_busy and time.monotonic() < deadline:
             self.feed.collect(0.1)

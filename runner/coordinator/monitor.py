@@ -13,10 +13,11 @@ from runner.convergence.rule import Verdict, judge
 from runner.options import Options
 from runner.store.status import Status
 from runner.store.trace import Check, Trace
-from samplers.adaptation.evidence import Evidence, evidence_from
-from samplers.adaptation.initialisation import SAMPLERS, mode_places, unfit
+from samplers.adaptation.evidence import Evidence, from_ladder, from_weights, over_the_prior
+from samplers.adaptation.initialisation import mode_places
 from samplers.adaptation.integer_values import RETURNS, IntegerValues, usual_values
 from samplers.adaptation.phase import Phase
+from samplers.adaptation.settings import SAMPLERS, unfit
 from samplers.adaptation.starts import resting_ranges
 from samplers.arrays import Vector
 from samplers.chain.advancing import Chain
@@ -130,18 +131,27 @@ class Monitor:
     def conclude(self, has_converged: bool) -> None:
         """Set what is only worked out once the run has stopped."""
         self.count()
-        status, sample, tempering = self.status, self.sample, self.phase.tempering
-        status.bfmi = bfmi(sample, self.circumstances)
-        if not tempering:
-            return
-        evidence = Evidence(why_withheld="the run has not converged.")
-        if missing := self.trace.program.missing_constants:
-            evidence = Evidence(why_withheld=missing)
-        elif has_converged:
-            hit_rate = 1 - sample.statistic("misses")[0] / self.phase.thin
-            tilts = np.moveaxis(sample.statistic("tilt"), 0, 2)
-            evidence = evidence_from(tempering.powers, tilts, hit_rate)
+        status = self.status
+        status.bfmi = bfmi(self.sample, self.circumstances)
+        evidence = self._evidence() if has_converged else _withheld("the run has not converged.")
         status.log_evidence, status.log_evidence_error, status.why_no_evidence = evidence
+
+    def _evidence(self) -> Evidence:
+        sample, phase, program = self.sample, self.phase, self.trace.program
+        if program.missing_constants:
+            return _withheld(program.missing_constants)
+        if phase.tempering:
+            hit_rate = 1 - sample.statistic("misses")[0] / phase.thin
+            tilts = np.moveaxis(sample.statistic("tilt"), 0, 2)
+            return from_ladder(phase.tempering.powers, tilts, hit_rate)
+        counts = sample.statistic("n_proposals")
+        if not (phase.is_independent and counts.size):
+            advice = self.circumstances.suggest("tempering")
+            return _withheld(f"this sampler gives no importance weights.{advice}")
+        integral = from_weights(sample.statistic("log_weight_sum"), counts)
+        if not program.is_split:
+            return integral
+        return over_the_prior(integral, program, phase.starts[0], self.target.seed or 0)
 
     def _untaken_values(self) -> tuple[list[Finding], int]:
         """Also the evaluations that it took."""
@@ -175,6 +185,10 @@ class Monitor:
         return [finding], values.evaluations
 
 
+def _withheld(reason: str) -> Evidence:
+    return Evidence(why_withheld=reason)
+
+
 def _circumstances(program: Program, first: Phase, phase: Phase, target: Options) -> Circumstances:
     in_use = {target.sampler, *(tuning.name for tuning in phase.tunings)}
     density = Density(program, generator_for(0))
@@ -183,7 +197,7 @@ def _circumstances(program: Program, first: Phase, phase: Phase, target: Options
     return Circumstances(
         thin=phase.thin,
         warmup_steps=phase.progress.steps,
-        has_funnel=phase.progress.has_neck,
+        has_funnel=phase.has_funnel,
         groups=target.groups,
         mode_weights=tuple(phase.modes.weights) if phase.modes else (),
         mode_top=max(map(density.at, phase.modes.means)) if phase.modes else 0.0,

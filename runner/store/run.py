@@ -12,7 +12,7 @@ from runner.store.status import Status, clock_time
 from samplers.errors import InputError
 from samplers.model.variable import Variable
 
-FORMAT = 1
+FORMAT = 2
 TRACE = "trace.zarr"
 FOLDERS = (TRACE, "epochs", "status", "decisions", "segments", "snapshots")
 

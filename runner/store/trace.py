@@ -24,7 +24,16 @@ PREDICTED = (
     "predictions_log_likelihood",
     "predictive_density",
 )
-COUNTS = ("n_evaluations", "n_undefined", "diverging", "mode", "round_trips", "misses", "window")
+COUNTS = (
+    "n_evaluations",
+    "n_undefined",
+    "diverging",
+    "n_proposals",
+    "mode",
+    "round_trips",
+    "misses",
+    "window",
+)
 HISTORY_CHUNK = 1024
 
 
@@ -101,7 +110,7 @@ class Trace:
         self.statistics = self._common_statistics()
         self.statistics.append(Variable("acceptance", (len(moves),), ("move",), {"move": moves}))
         if any(tuning.name == "fitted" for tuning in phase.tunings):
-            self.statistics.append(_statistic("log_weight"))
+            self.statistics += map(_statistic, ("log_weight", "n_proposals", "log_weight_sum"))
         if any(tuning.uses_gradient for tuning in phase.tunings):
             self.statistics.append(_statistic("energy"))
         if phase.modes:
@@ -110,6 +119,8 @@ class Trace:
             powers = phase.tempering.powers.tolist()
             tilt = Variable("tilt", (len(powers),), ("power",), {"power": powers})
             self.statistics += [_statistic("round_trips"), _statistic("misses"), tilt]
+        if self.mark.draws:  # an earlier release may have kept fewer
+            self.statistics = [v for v in self.statistics if f"sample_stats/{v.name}" in self.stage]
         self.kept = self._table("", self.statistics, self.mark.draws, expected)
         return self.kept
 

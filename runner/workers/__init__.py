@@ -26,6 +26,7 @@ class Lost(NamedTuple):
 
 class Pool(Protocol):
     is_inline: bool
+    size: int
 
     def connect(self) -> None:
         """Begin to start Ray and the actors, in the background."""

@@ -62,7 +62,7 @@ class ActorPool:
         self._options, self._places = options, list[Place]()
         cpus = options.cpus_per_chain or options.threads
         most = max(int(per_core * cores() / cpus), 1) if is_local(options.address) else wanted
-        self._size = min(options.workers or most, wanted)
+        self.size = min(options.workers or most, wanted)
         self._demands: dict[str, Any] = {"num_cpus": cpus, "resources": options.resources}
         self._connection = contextlib.ExitStack()
         # Ray's processes die with the thread that starts them, so this one lasts until `close`.
@@ -75,13 +75,13 @@ class ActorPool:
             self._started.result()  # a wrong address is refused before anything is written
 
     def _connect(self, cpus: float) -> Any:
-        resources = {name: need * self._size for name, need in self._options.resources.items()}
-        connection = connected(self._options.address, cpus * self._size, resources)
+        resources = {name: need * self.size for name, need in self._options.resources.items()}
+        connection = connected(self._options.address, cpus * self.size, resources)
         ray = self._connection.enter_context(connection)
         # On a cluster, actors that find no room stay pending, and start when a node joins.
         remote = ray.remote(max_concurrency=2, scheduling_strategy="SPREAD", **self._demands)
         self._class = remote(_actor_class())
-        self._places = [Place(self._new_actor()) for _ in range(self._size)]
+        self._places = [Place(self._new_actor()) for _ in range(self.size)]
         return ray
 
     def _new_actor(self) -> Any:
@@ -97,7 +97,7 @@ class ActorPool:
         return any(place.awaited is None for place in self._places)
 
     def submit(self, task: Any, affinity: int) -> None:
-        first = affinity % self._size
+        first = affinity % self.size
         place = next(p for p in self._places[first:] + self._places if p.awaited is None)
         place.task, place.awaited = task, place.actor.run.remote(task)
 

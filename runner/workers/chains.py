@@ -8,13 +8,14 @@ import numpy as np
 
 from runner.store.bucket import Bucket, StoreError, bucket_at
 from runner.store.segments import Segment, commit, segment_key
+from samplers.adaptation.batches import Batch, evaluated
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.probe import Prober
-from samplers.adaptation.search import Searcher
 from samplers.adaptation.tasks import Tasks
+from samplers.arrays import Indices, Matrix
 from samplers.chain.advancing import Chain
 from samplers.chain.compiling import leave_in_python
-from samplers.chain.snapshot import Rows, Snapshot
+from samplers.chain.snapshot import Rows, Snapshot, generator_for
 from samplers.errors import InputError, RunError
 from samplers.kernels.density import Density, Halted
 from samplers.model.program import Program
@@ -32,6 +33,7 @@ class Task(NamedTuple):
     goal: int  # rows
     seconds: float
     code: dict[str, MachineCode]
+    known: Matrix  # see `Target.known`
 
     @property
     def key(self) -> str:
@@ -44,6 +46,21 @@ class Delivery(NamedTuple):
     uncommitted: bool = False  # it should be stored, and this node cannot reach the store
 
 
+class Errand(NamedTuple):
+    """Part of a batch, to be evaluated."""
+
+    batch: Batch
+    places: Indices  # of its points in the whole
+    uncompiled: list[str]
+    code: dict[str, MachineCode]
+
+
+class Evaluation(NamedTuple):
+    values: Matrix | None  # None if it was halted, or failed
+    seconds: float
+    failure: RunError | None = None
+
+
 def joined(parts: list[Rows], axis: int = 0) -> Rows:
     if len(parts) == 1:
         return parts[0]
@@ -52,7 +69,7 @@ def joined(parts: list[Rows], axis: int = 0) -> Rows:
 
 def row_maker(program: Program, phase: Phase, seed: int, number: int) -> Chain | Tasks:
     leave_in_python(program, phase.uncompiled)
-    kind = Chain if phase.gives_draws else Searcher if phase.is_search else Prober
+    kind = Chain if phase.gives_draws else Prober
     return kind(program, phase, seed, number)
 
 
@@ -61,6 +78,7 @@ class ChainWorker:
         self.program, self.seed, self.bucket = program, seed, bucket
         self._live: dict[str, Chain | Tasks] = {}  # by the key of the segment that comes next
         self._density: Density | None = None
+        self._for_errands: tuple[list[str], Density] | None = None
         self._halted = False
 
     def halt(self) -> None:
@@ -68,20 +86,37 @@ class ChainWorker:
         if self._density:
             self._density.halt()
 
-    def run(self, task: Task) -> Delivery:
+    def run(self, task: Task | Errand) -> Delivery | Evaluation:
         known_code.update(task.code)
+        with warnings.catch_warnings(action="ignore"):  # wild proposals provoke them
+            return self._advanced(task) if isinstance(task, Task) else self._evaluated(task)
+
+    @np.errstate(all="ignore")
+    def _evaluated(self, errand: Errand) -> Evaluation:
+        if not self._for_errands or self._for_errands[0] != errand.uncompiled:
+            leave_in_python(self.program, errand.uncompiled)
+            self._for_errands = errand.uncompiled, Density(self.program, generator_for(self.seed))
+        self._density, began, failure = self._for_errands[1], time.monotonic(), None
+        try:
+            if not self._halted:
+                return Evaluation(evaluated(self._density, errand.batch), time.monotonic() - began)
+        except Halted:
+            pass
+        except RunError as error:
+            self._for_errands, failure = None, error
+        return Evaluation(None, 0.0, failure)
+
+    def _advanced(self, task: Task) -> Delivery:
         began, parts, end, failure = time.monotonic(), list[Rows](), task.start, None
         try:
-            with warnings.catch_warnings(action="ignore"):  # wild proposals provoke them
-                chain = self._chain(task)
-                count = 1
-                while chain.rows < task.goal and not self._halted:
-                    before = time.monotonic()
-                    parts.append(chain.advance(min(count, task.goal - chain.rows)))
-                    end, now = chain.snapshot(), time.monotonic()
-                    if now - began > task.seconds:
-                        break
-                    count = int(count * min(min(SLICE, task.seconds) / (now - before), 16)) + 1
+            chain, count = self._chain(task), 1
+            while chain.rows < task.goal and not self._halted:
+                before = time.monotonic()
+                parts.append(chain.advance(min(count, task.goal - chain.rows)))
+                end, now = chain.snapshot(), time.monotonic()
+                if now - began > task.seconds:
+                    break
+                count = int(count * min(min(SLICE, task.seconds) / (now - before), 16)) + 1
             self._live[segment_key(task.phase.index, task.chain, end)] = chain
         except Halted:
             pass
@@ -105,6 +140,7 @@ class ChainWorker:
             del self._live[stale]
         chain = live or row_maker(self.program, task.phase, self.seed, task.chain)
         self._density = chain.density
+        chain.density.target.known = task.known
         if not live:
             chain.begin(task.start)
         return chain

@@ -6,7 +6,7 @@ from runner.workers import Worker, WorkerFactory
 
 
 class InlinePool:
-    is_inline = True
+    is_inline, size = True, 1
 
     def __init__(self) -> None:
         self._worker: Worker | None = None

@@ -63,16 +63,18 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
 
 
 def _for_a_neck(field: list[Tuning]) -> list[Tuning]:
-    """Slices along the axes: any other direction that suits the mouth is blocked in the neck."""
+    """NUTS shows by its divergences what it cannot enter. Slices along the axes enter anything."""
     slices: list[Tuning] = [
         replace(t, factor=np.zeros((0, 0))) for t in field if isinstance(t, Slicing)
     ]
-    return slices or [tuning for tuning in field if isinstance(tuning, NoUTurn)] or field
+    return [tuning for tuning in field if isinstance(tuning, NoUTurn)] or slices or field
 
 
 def more_careful(tuning: Tuning) -> Tuning:
     if not isinstance(tuning, Hamiltonian):
         return tuning
+    if not tuning.divides:
+        return replace(tuning, divides=True)
     higher = [wanted for wanted in ACCEPTANCES if wanted > tuning.wanted_acceptance]
     return replace(tuning, wanted_acceptance=higher[0]) if higher else tuning
 
@@ -124,6 +126,8 @@ def challenger(field: list[Tuning], active: Tuning, window: Window, spent: int) 
 def _inheriting(tuning: FixedLength, source: NoUTurn) -> FixedLength:
     return replace(
         tuning,
+        learnt=source.learnt,
+        divides=source.divides,
         metric=source.metric,
         width=source.width,
         cost=source.cost / 2,

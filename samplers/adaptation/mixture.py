@@ -7,6 +7,7 @@ import numpy as np
 
 from samplers.arrays import Array, Matrix, Vector
 
+OVERLAP = 2.0  # standard deviations
 _log_gamma = np.vectorize(math.lgamma, otypes=[float])
 
 
@@ -46,6 +47,18 @@ class Mixture(msgspec.Struct, frozen=True):
 
     def nearest(self, draws: Matrix) -> Array:
         return np.argmax(self.log_terms(squares(self.whitened(draws))), axis=0)
+
+    def groups(self, points: Matrix) -> Array:
+        """A label for each point, the same for those that overlapping components connect."""
+        from scipy.sparse.csgraph import connected_components
+
+        # Two overlap if some point between their means is in the bulk of both.
+        gaps = np.sqrt(squares(self.whitened(self.means)))
+        reach = 1 / (1 / gaps + 1 / gaps.T)
+        labels = connected_components(reach < OVERLAP)[1]
+        distances = squares(self.whitened(points))
+        is_held = distances.min(axis=0) < 4 * self.dimension + 8
+        return np.where(is_held, labels[distances.argmin(axis=0)], -1 - np.arange(len(points)))
 
     def moments(self) -> tuple[Vector, Matrix]:
         """The mean, and a factor of the covariance, with the components taken as normal."""

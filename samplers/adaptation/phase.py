@@ -8,13 +8,12 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from samplers.adaptation.families import Tuning
+from samplers.adaptation.families import Fitted, Hamiltonian, Tuning
 from samplers.adaptation.mixture import Mixture
-from samplers.adaptation.peaks import Peak
 from samplers.adaptation.region import Region
 from samplers.chain.instruction import Tempering
 
-Kind = Literal["scout", "survey", "measure", "warmup", "probe", "sampling", "stopped"]
+Kind = Literal["search", "warmup", "probe", "sampling", "stopped"]
 
 
 class Probe(msgspec.Struct, frozen=True):
@@ -49,8 +48,7 @@ class Progress(msgspec.Struct, frozen=True):
     finds: int = 0  # rounds of probes in which one settled apart
     found: list[np.ndarray] = []  # where those were, which the next round's probes set out from
     unvisited: str = ""  # such a place, if in the end the chains kept away from it
-    climbs: int = 0  # of the search
-    abandoned: int = 0  # climbs that reached no top
+    learnt: float = 0.0  # the efficiency of the search's proposal, if chains may sample with it
     steps: int = 0  # of a chain
     calm: int = 0  # windows in a row in which a fitted proposal did not stick in a tail
     evaluations: int = 0
@@ -71,7 +69,6 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     rows: int = 0  # of each chain; for sampling, the fewest on which to judge
     thin: int = 1
     tunings: list[Tuning] = []  # one for each block of the schedule
-    peaks: list[Peak] = []
     modes: Mixture | None = None  # where several hold real mass
     tempering: Tempering | None = None
     probing: Probing | None = None
@@ -86,13 +83,29 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
         return len(self.starts)
 
     @property
-    def is_search(self) -> bool:
-        return self.kind in ("scout", "survey", "measure")
-
-    @property
     def is_first_window(self) -> bool:
         return self.kind == "warmup" and not self.progress.steps
 
     @property
     def gives_draws(self) -> bool:
         return self.kind in ("warmup", "sampling")
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether its chains propose whole positions from a fitted mixture."""
+        fits = [tuning for tuning in self.tunings if isinstance(tuning, Fitted)]
+        is_whole = [fit.dimension for fit in fits] == [self.starts.shape[1]]
+        return is_whole and self.gives_draws and not self.tempering
+
+    @property
+    def has_funnel(self) -> bool:
+        """A neck that the sampler must squeeze into.
+
+        Learnt coordinates have opened it if trajectories pass with steps of the usual length: they
+        would diverge in one that was still closed.
+        """
+        opened = [
+            isinstance(tuning, Hamiltonian) and tuning.learnt and tuning.wanted_acceptance <= 0.9
+            for tuning in self.tunings
+        ]
+        return self.progress.has_neck and not (opened and all(opened))

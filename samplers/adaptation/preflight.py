@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samplers.adaptation.starts import draw_start
+from samplers.adaptation.starts import anywhere, draw_start, given_starts
 from samplers.arrays import Matrix, same_to_rounding
 from samplers.chain.snapshot import generator_for
 from samplers.errors import InputError, RunError
@@ -16,14 +16,21 @@ from samplers.native.frame import numbers
 
 
 @np.errstate(all="ignore")
-def find_starts(program: Program, seed: int, count: int) -> tuple[Matrix, int]:
-    """Starting points, found in Python, and the evaluations spent. Learns what `derived` gives."""
+def find_starts(
+    program: Program, seed: int, count: int, *, as_given: bool = False
+) -> tuple[Matrix, int]:
+    """Starting points, found in Python, and the evaluations spent. Learns what `derived` gives.
+
+    With `as_given`, one point of `initial` will do, if the density is finite there.
+    """
     density = Density(program, generator_for(seed))
     try:
-        ends = [-1, 1] + [0] * count
-        starts = np.array(
-            [draw_start(density, generator_for(seed, c), end=ends[c]) for c in range(count)]
-        )
+        ends, rng = [-1, 1] + [0] * count, density.frame.rng
+        starts = given_starts(program, rng, anywhere(program.layout, rng), int(as_given))
+        if not (len(starts) and density.at(starts[0]) > -np.inf):
+            starts = np.array(
+                [draw_start(density, generator_for(seed, c), end=ends[c]) for c in range(count)]
+            )
         first, second = density.at(starts[0]), density.at(starts[0])
     except RunError as error:
         raise InputError(str(error)) from None

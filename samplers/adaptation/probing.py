@@ -80,17 +80,19 @@ def _region(program: Program, window: Window) -> Region:
 
 def _local(tuning: Tuning, window: Window) -> Tuning:
     if isinstance(tuning, Hamiltonian):
-        sizes = {NoUTurn.name: tuning.step_size}
-        return NoUTurn(
-            coordinates=tuning.coordinates,
+        local = NoUTurn.first(Guess(tuning.coordinates, np.zeros(0)))
+        if tuning.learnt:  # far from the draws they mislead
+            return replace(local.refitted(window.as_given()), depth=DESCENT_DEPTH)
+        return replace(
+            local,
             metric=tuning.metric,
-            step_sizes=sizes,
+            step_sizes={local.name: tuning.step_size},
             depth=DESCENT_DEPTH,
         )
-    if isinstance(tuning, Fitted):  # it would carry a probe straight to the mode that it knows
+    if isinstance(tuning, Fitted) or tuning.learnt:  # it would carry a probe to the known mode
         draws = np.concatenate(window.positions[..., tuning.coordinates])
         guess = Guess(tuning.coordinates, draws.mean(axis=0), np.diag(draws.std(axis=0) + 1e-300))
-        return Slicing.first(guess).refitted(window)
+        return Slicing.first(guess).refitted(window.as_given())
     return tuning
 
 

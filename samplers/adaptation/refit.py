@@ -91,11 +91,11 @@ def _pruned(mixture: Mixture, ess: float) -> Mixture:
     )
 
 
-def _warped_density(mixture: Mixture, warp: Warp, draws: Matrix) -> Vector:
+def warped_density(mixture: Mixture, warp: Warp, draws: Matrix) -> Vector:
     return np.asarray(mixture.log_density(warp.apply(draws)) + warp.log_slopes(draws).sum(axis=1))
 
 
-def _carried(mixture: Mixture, old: Warp, new: Warp) -> Mixture:
+def carried(mixture: Mixture, old: Warp, new: Warp) -> Mixture:
     """About the same distribution under another warp: linearised at each component's mean."""
     means = old.undo(mixture.means)
     slopes = np.exp(new.log_slopes(means) - old.log_slopes(means))
@@ -135,6 +135,17 @@ def _stride(mixture: Mixture, draws: Array, ess: float) -> int:
     return max(int(draws[..., 0].size / min(max(3 * ess, 500), affordable, 12000)), 1)
 
 
+def first_fit(draws: Array, ess: float, *, may_warp: bool) -> tuple[Mixture, Warp]:
+    """One component, with the draws' own covariance."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    warp = fit_warp(flat, ess) if may_warp else Warp.identity(flat.shape[1])
+    flat = warp.apply(flat)
+    offsets = (flat - flat.mean(axis=0)).T / np.sqrt(len(flat))
+    factor = triangular(np.hstack([offsets, np.diag(1e-6 * flat.std(axis=0))]))
+    tails = lightest_tails(len(factor))
+    return Mixture.of(np.ones(1), flat.mean(axis=0)[None], factor[None], tails), warp
+
+
 def refit(
     present: Mixture,
     warp: Warp,
@@ -156,7 +167,7 @@ def refit(
     train, test = everything[~held_out], everything[held_out]
 
     def score(mixture: Mixture, under: Warp) -> float:
-        fitted = _warped_density(mixture, under, test)
+        fitted = warped_density(mixture, under, test)
         if log_densities is None:
             closeness = fitted.mean()
         else:  # near a good fit this is minus the same divergence, with far less noise
@@ -169,7 +180,7 @@ def refit(
     tried = [
         (score(recipe.fit, under), recipe, under)
         for under in warps
-        for recipe in _recipes(_carried(present, warp, under), under.apply(train), ess * 2 / 3)
+        for recipe in _recipes(carried(present, warp, under), under.apply(train), ess * 2 / 3)
     ]
     best, (start, trust, _), under = max(tried, key=lambda each: each[0])
     if not best > score(present, warp):
@@ -180,7 +191,7 @@ def refit(
 def log_weights(mixture: Mixture, warp: Warp, draws: Array, log_densities: Array) -> Vector:
     """The posterior's density over the proposal's, at each draw of each chain."""
     flat = draws.reshape(-1, mixture.dimension)
-    return np.asarray(log_densities.ravel() - _warped_density(mixture, warp, flat))
+    return np.asarray(log_densities.ravel() - warped_density(mixture, warp, flat))
 
 
 def widened(

@@ -1,118 +1,296 @@
-"""The search for the posterior's mass, as phases whose rows are peaks.
+"""The search: one approximation of the posterior, learnt from batches of evaluations.
 
-One scout climbs from `initial` or from a chain's start, and its peak is measured. The survey climbs
-from many more starts, cheaply, since it has the best peak's curvature and stops on reaching a known
-peak. After its first few climbs, and at its end, any new peak is measured.
+Ascend from the first starts, fit a normal to each top that matters, and refine their mixture by
+importance weights. Then look elsewhere, and take in whatever the approximation does not explain.
 """
 
-import math
-from typing import Any
+import contextlib
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from samplers.adaptation import rough
-from samplers.adaptation.climb import Climber
-from samplers.adaptation.laplace import measured
-from samplers.adaptation.peaks import Peak
-from samplers.adaptation.phase import Phase
-from samplers.adaptation.starts import WIDE, at_initial
-from samplers.adaptation.tasks import Tasks, read_outcomes
-from samplers.arrays import Indices, Matrix, Vector
-from samplers.chain.snapshot import Rows, generator_for
-from samplers.kernels.density import Density
-from samplers.model.program import Program
+from samplers.adaptation import importance, looks
+from samplers.adaptation.ascent import Ascent, Place, bracket, difference_step
+from samplers.adaptation.batches import Job, Space, together
+from samplers.adaptation.families import Fitted, Guess
+from samplers.adaptation.importance import Learnt
+from samplers.adaptation.mixture import Mixture, squares, triangular
+from samplers.adaptation.modes import Mode, as_mixture, laplace_mass, measured, parted
+from samplers.adaptation.settings import Settings
+from samplers.adaptation.starts import anywhere, given_starts
+from samplers.arrays import Matrix, Vector
+from samplers.chain.coordinates import Coordinates
+from samplers.diagnostics.weights import resampled, tempered
 
-STARTS = 49  # a basin that holds a tenth of the starts is missed once in 150 runs
-NUDGE = 0.5  # widths: off a saddle that symmetry has put `initial` on, but not off a peak
-# An outcome holds these, and then the peak's position and factor.
-FACTS = {
-    "log_density": float,
-    "is_top": bool,
-    "misfit": float,
-    "is_measured": bool,
-    "is_rough": bool,
-}
-
-
-def continuous_coordinates(program: Program) -> Indices:
-    return program.layout.coordinates(program.layout.continuous)
+NEGLIGIBLE = 20.0  # in log mass, by an ascent's rough covariance: such a top is not even measured
+REAL_MODE = 9.0  # in log mass below the heaviest: a share of one in 8,000
+MOST_MODES = 24
+FIRST_ASCENTS = 3  # besides the scout's, where no start was on the mass
+MOST_UNFINISHED = 2  # ascents; more may all have been on their way to one mode
+CRAWL = 30  # an ascent is dropped if it needs this many times its latest gain to matter
+OVERDISPERSION = 2.0
 
 
-class Searcher(Tasks):
-    def __init__(self, program: Program, phase: Phase, seed: int, number: int) -> None:
-        super().__init__(Density(program, generator_for(seed)), phase, seed, number)
-        self.climber = Climber(self.density, continuous_coordinates(program))
+class Effort(NamedTuple):
+    looks: int
+    ascents: int
+    rounds: int  # another follows only if the last found a mode
 
-    def _outcome(self, turn: int) -> Vector:
-        phase = self.phase
-        waiting = [at for at, peak in enumerate(phase.peaks) if not peak.is_measured]
-        if phase.kind == "measure" and turn < len(waiting):
-            peak = self._measure(phase.peaks, waiting[turn])
-        elif phase.kind == "survey":
-            # Starts around `initial` say nothing of modes far from it.
-            every = 3 if self.density.program.initial else 5
-            peak = self._climb(self._start(WIDE * ((phase.progress.climbs + turn) % every == 0)))
-        elif phase.kind == "scout" and turn == 0:
-            peak = self._scout(phase.starts[0])
-        else:  # nothing is left for this chain to do
-            peak = self._nothing()
-        facts = [getattr(peak, name) for name in FACTS]
-        return np.concatenate([facts, peak.position, peak.factor.ravel()])
 
-    def _scout(self, start: Vector) -> Peak:
-        """From `initial` itself and at its own scales, since it may lie on a narrow peak."""
-        climber, position = self.climber, at_initial(self.density, start)
-        if position is start:
-            return self._climb(start)
-        widths = climber.widths(position)
-        noise = self.density.frame.rng.standard_normal(widths.size)
-        nudged = climber.moved(position, NUDGE * widths * noise)
-        return self._climb(
-            nudged if climber.height(nudged) > -np.inf else position, np.diag(widths)
+# 1,200 looks land three times in a basin of 1/400 of the volume. With equal basins, 16 ascents
+# miss one of three modes once in 200 runs.
+FULL, THOROUGH = Effort(1200, 16, 6), Effort(20_000, 100, 10)
+
+
+class Found(NamedTuple):
+    modes: list[Mode]  # the heaviest first, with valleys between them
+    mixture: Mixture | None  # of those, by their masses
+    learnt: Learnt | None
+    summit: float
+    has_gaps: bool  # there may be mass that it could not account for
+    starts: Matrix
+    start_densities: Vector
+    looks: int
+    ascents: int
+
+
+class Search:
+    def __init__(self, space: Space, settings: Settings, start: Vector, height: float) -> None:
+        self.space, self.settings = space, settings
+        self.first = Place(start, height, np.eye(space.size))
+        self.ascent = Ascent(space, 0.0, is_futile=self._is_futile)
+        self.tops: list[Mode] = []  # several may lie on one ridge or wall
+        self.modes: list[Mode] = []  # the heaviest top of each
+        self.learnt: Learnt | None = None
+        self.summit, self.has_unsound, self.looks, self.ascents = height, False, 0, 0
+
+    def run(self, chains: int) -> Job[Found]:
+        space, explore = self.space, self.settings.explore
+        scout = yield from self._scouted()
+        gain = scout.height - self.first.height
+        is_informed = bool(space.program.initial) and gain < 2 * space.size + 10
+        others = []
+        if not is_informed and explore != "off":  # the first top may be a poor guide
+            starts = yield from self._dispersed(FIRST_ASCENTS)
+            others = yield from self._ascended(
+                [start._replace(factor=scout.factor) for start in starts]
+            )
+        yield from self._take_in([scout, *others])
+        yield from self._learn()
+        if self.tops and explore != "off":
+            yield from self._explore(is_informed)
+        modes, unfinished = self.modes, self.ascent.unfinished
+        is_explained = self._is_weighed or (modes and (space.has_gradient or modes[0].misfit < 1))
+        has_gaps = not is_explained or self.has_unsound or unfinished > MOST_UNFINISHED
+        if len(modes) == 1 and space.has_gradient and self._is_hopeless and has_gaps:
+            modes = []  # it may be a funnel's tip, which trajectories are slow to leave
+        starts = yield from self._starts(modes, chains)
+        return Found(
+            modes,
+            self._weighed(modes) if modes else None,
+            self.learnt,
+            self.summit,
+            has_gaps,
+            np.array([start.position for start in starts]),
+            np.array([start.height for start in starts]),
+            self.looks,
+            self.ascents,
         )
 
-    def _nothing(self) -> Peak:
-        """It fills a row, and `distinct` drops it."""
-        factor = np.full((self.climber.moving.size,) * 2, np.nan)
-        return Peak(self.phase.starts[self.number], -np.inf, factor, is_top=False)
+    @property
+    def _is_weighed(self) -> bool:
+        return bool(self.learnt and self.learnt.is_good)
 
-    def _measure(self, peaks: list[Peak], at: int) -> Peak:
-        """`peaks` has the highest first."""
-        peak = peaks[at]
-        earlier = [p for i, p in enumerate(peaks) if (p.is_sound if p.is_measured else i < at)]
-        if rough.is_part_of(self.climber, peak, earlier):
-            return self._nothing()
-        if not peak.is_rough:
-            self.climber.has_met_a_wall = False
-            normal = measured(self.climber, peak, self.density.frame.rng)
-            if normal.is_sound or not self.climber.has_met_a_wall:
-                return normal
-        return rough.measured(self.climber, peak)
+    @property
+    def _is_hopeless(self) -> bool:
+        return bool(self.learnt and self.learnt.fit.acceptance < importance.HOPELESS)
 
-    def _climb(self, position: Vector, factor: Matrix | None = None) -> Peak:
-        if self.phase.peaks and self.phase.peaks[0].misfit < np.inf and not self.climber.exact:
-            position = self.climber.approach(position, self.phase.peaks)
-        height = -np.inf
-        for _ in range(5):
-            peak, known = self.climber.climb(position, self.phase.peaks, factor=factor)
-            if known:
+    def _scouted(self) -> Job[Place]:
+        space, (position, height, _) = self.space, self.first
+        for given in given_starts(space.program, space.rng, position, 1):
+            if (there := (yield from space.heights(given[None]))[0]) > -np.inf:
+                position, height = given, there
+        axes = yield from bracket(space, position, height)
+        self.first = place = Place(position, height, np.diag(axes.widths))
+        if not space.has_gradient:
+            self.ascent.difference = yield from difference_step(space, place)
+        # Off any saddle that symmetry has put it on, but not off a needle.
+        nudge = space.rng.standard_normal((1, space.size)) * axes.widths / (2 * space.size**0.5)
+        nudged = space.moved(position, nudge)
+        if (there := (yield from space.heights(nudged))[0]) > -np.inf:
+            place = Place(nudged[0], there, place.factor)
+        self.ascents += 1
+        return (yield from self.ascent.run(place)) or place
+
+    def _ascended(self, starts: list[Place]) -> Job[list[Place]]:
+        self.ascents += len(starts)
+        tops = yield from together(self.ascent.run(start) for start in starts)
+        return [top for top in tops if top]
+
+    def _is_futile(self, place: Place, gain: float) -> bool:
+        if not self.tops:
+            return False
+        needed = max(mode.height for mode in self.tops) - NEGLIGIBLE - place.height
+        is_light = needed > CRAWL * gain and not self._may_matter(place)
+        return is_light or self._is_explained(place)
+
+    def _is_explained(self, place: Place) -> bool:
+        if any(mode.holds(self.space, place) for mode in self.tops):
+            return True
+        if not (self.learnt and self.learnt.is_good):
+            return False
+        (fit, sample, *_), position = self.learnt, place.position[None]
+        if squares(fit.mixture.whitened(fit.transformed(position))).min() > 4 * self.space.size + 8:
+            return False
+        return bool(place.height - fit.log_density(position)[0] < sample.log_mass + 2)
+
+    def _may_matter(self, place: Place) -> bool:
+        heaviest = self.tops[0]
+        is_heavy = not laplace_mass(place) < heaviest.log_mass - NEGLIGIBLE
+        return is_heavy or place.height > heaviest.height - NEGLIGIBLE
+
+    def _take_in(self, places: list[Place]) -> Job[bool]:
+        """Measure the tops that are new and may matter. Returns whether any of them does."""
+        known, ascent = list(self.tops), Ascent(self.space, self.ascent.difference)
+        self.summit = max([self.summit, *(place.height for place in places)])
+        failures = 0
+        for place in sorted(places, key=lambda place: -place.height):
+            if self.tops and (self._is_explained(place) or not self._may_matter(place)):
+                continue
+            mode = yield from measured(ascent, place)
+            if not (mode and mode.is_sound):
+                self.has_unsound, failures = True, failures + 1
+            elif not any(top.holds(self.space, Place(*mode[:3])) for top in self.tops):
+                tops = sorted([*self.tops, mode], key=lambda top: -top.log_mass)[:MOST_MODES]
+                self.tops = [top for top in tops if top.log_mass > tops[0].log_mass - REAL_MODE]
+                self.summit = max(self.summit, mode.height)
+            if failures > MOST_UNFINISHED:
                 break
-            position = self.climber.best_integers(self.climber.unstuck(peak))
-            # A climb that has met a wall keeps to it, and a fresh one may leave it.
-            may_leave = peak.is_rough and peak.log_density > height + 0.5
-            if np.array_equal(position, peak.position) and not may_leave:
-                break
-            factor, height = peak.factor if may_leave else None, peak.log_density
-        return peak
+        return any(all(top is not old for old in known) for top in self.tops)
 
+    def _learn(self) -> Job[None]:
+        space, last = self.space, self.learnt
+        if last and (self._is_hopeless or last.sample.log_mass < self.tops[0].log_mass - 2):
+            last = None  # it is of a place that hardly matters
+        self.modes = yield from parted(space, self.tops, last.fit.learnt if last else Coordinates())
+        if not (self.tops and space.program.layout.is_continuous):
+            return
+        modes, mixture = as_mixture(space, self.modes), as_mixture(space, self.tops)
+        fit = Fitted.first(Guess(space.moving, modes.means[0], modes.factors[0], modes))
+        fit = replace(fit, mixture=mixture)
+        if last and last.fit.learnt.reach(mixture.means):
+            with contextlib.suppress(np.linalg.LinAlgError):  # its coordinates overflow at a top
+                fit = last.fit.extended(mixture, fit.modes)
+        self.learnt = yield from importance.learnt(space, fit, self.settings.ess)
+        # On a bent ridge, a straight line between two tops leaves it.
+        if len(self.modes) > 1 and (fit := self.learnt.fit).learnt:
+            self.modes = yield from parted(space, self.modes, fit.learnt)
+        elif self.learnt.is_good:
+            groups = fit.mixture.groups(modes.means)
+            self.modes = [self.modes[at] for at in np.sort(np.unique(groups, return_index=True)[1])]
 
-def read_peaks(rows: Rows, dimension: int) -> tuple[list[Peak], int]:
-    """The peaks in the order of their turns, and the evaluations that they took."""
-    outcomes, spent = read_outcomes(rows)
-    peaks = []
-    for outcome in outcomes:
-        facts, position, factor = np.split(outcome, [len(FACTS), len(FACTS) + dimension])
-        named: Any = {name: kind(x) for (name, kind), x in zip(FACTS.items(), facts, strict=True)}
-        square = factor.reshape(math.isqrt(factor.size), -1)
-        peaks.append(Peak(position=position, factor=square, **named))
-    return peaks, spent
+    def _guides(self) -> list[Mode]:
+        """The tops, with the spread of the mass around them where that is known."""
+        if not (self.learnt and self.learnt.is_good and len(self.modes) == 1):
+            return self.tops
+        sample = self.learnt.sample
+        weights = tempered(sample.log_weights, 3 * self.space.size)
+        offsets = (sample.positions - self.tops[0].position).T * np.sqrt(weights)
+        return [self.tops[0]._replace(factor=triangular(offsets)), *self.tops[1:]]
+
+    def _effort(self, is_informed: bool) -> Effort:
+        size = self.space.size
+        if self.settings.explore == "thorough":
+            return THOROUGH
+        if not (is_informed and self.learnt):
+            return FULL._replace(looks=min(FULL.looks, 75 * 2**size))
+        allowed = (self.space.spent + self.learnt.cost) / 2  # a third of the run
+        ascent = 15 * (3 if self.space.has_gradient else size + 2)
+        ascents = int(np.clip(0.6 * allowed / ascent, 4, FULL.ascents))
+        return FULL._replace(looks=int(min(0.3 * allowed, FULL.looks)), ascents=ascents)
+
+    def _explore(self, is_informed: bool) -> Job[None]:
+        space, effort = self.space, self._effort(is_informed)
+        corners = yield from looks.boxes(space, self._guides()[0], is_informed)
+        given = given_starts(space.program, space.rng, self.first.position, effort.looks // 10)
+        given = given[[self.tops[0].predicted_drops(space, given) > 4 + 2 * space.size][0]]
+        for turn in range(effort.rounds):
+            mode = self.tops[space.rng.integers(len(self.tops))]
+            special = np.vstack(
+                [given[: len(given) * (turn == 0)], looks.images(space, mode, effort.looks)]
+            )
+            usual = looks.scattered(space, corners, mode, effort.looks, is_informed)
+            positions = np.vstack([special, usual])
+            heights = yield from space.heights(positions)
+            self.looks += len(positions)
+            starts = looks.promising(
+                space, positions, heights, self._guides(), np.ptp(corners[0], axis=0)
+            )
+            starts = [start for start in starts if not self._is_explained(start)][: effort.ascents]
+            known = self.modes
+            if (yield from self._take_in((yield from self._ascended(starts)))):
+                yield from self._learn()
+            is_settled = len(self.modes) <= len(known) and any(top is known[0] for top in self.tops)
+            if is_settled or self._is_hopeless:
+                return
+            effort = effort if effort is THOROUGH else self._effort(False)
+
+    def _weighed(self, modes: list[Mode]) -> Mixture:
+        mixture = as_mixture(self.space, modes)
+        if not (self.learnt and self.learnt.is_good):
+            return mixture
+        sample = self.learnt.sample
+        weights = np.exp(sample.log_weights - sample.log_mass)
+        masses = np.bincount(mixture.nearest(sample.positions), weights, len(modes)) + 1e-9
+        return replace(mixture, weights=masses / masses.sum())
+
+    def _starts(self, modes: list[Mode], chains: int) -> Job[list[Place]]:
+        """Well out on each mode in turn, the farthest apart first."""
+        if not modes:
+            return (yield from self._dispersed(chains))
+        order, rest = modes[:1], modes[1:]
+        while rest:
+            rest.sort(key=lambda m: min(np.linalg.norm(m.position - o.position) for o in order))
+            order.append(rest.pop())
+        places = [Place(*order[chain % len(order)][:3]) for chain in range(chains)]
+        if self.learnt and self.learnt.is_good:
+            return [self._among_the_draws(place, modes) for place in places]
+        depth = 2 * OVERDISPERSION**2 * (self.space.size + 2)
+        return (yield from together(self._toward(p, self._around(p), depth) for p in places))
+
+    def _among_the_draws(self, place: Place, modes: list[Mode]) -> Place:
+        """One of this mode's points, drawn as if the posterior were wider."""
+        assert self.learnt
+        sample, mixture = self.learnt.sample, as_mixture(self.space, modes)
+        is_own = mixture.nearest(sample.positions) == mixture.nearest(place.position[None])[0]
+        logs = sample.heights / OVERDISPERSION**2 - sample.log_proposal
+        is_own &= np.isfinite(logs) & (sample.heights > place.height - 4 * self.space.size - 12)
+        if not is_own.any():
+            return place
+        weights = tempered(logs[is_own], np.inf)
+        at = np.flatnonzero(is_own)[resampled(weights, 1, self.space.rng)[0]]
+        return Place(sample.positions[at], sample.heights[at], place.factor)
+
+    def _dispersed(self, count: int) -> Job[list[Place]]:
+        space, first = self.space, self.first
+        aims = [
+            self._around(first)
+            if space.program.initial
+            else anywhere(space.program.layout, space.rng)
+            for _ in range(count)
+        ]
+        return (yield from together(self._toward(first, aim, np.inf) for aim in aims))
+
+    def _around(self, place: Place) -> Vector:
+        noise = OVERDISPERSION * self.space.rng.standard_normal((1, self.space.size))
+        return np.asarray(self.space.moved(place.position, noise @ place.factor.T)[0])
+
+    def _toward(self, place: Place, aim: Vector, depth: float) -> Job[Place]:
+        """As near the aim as the density allows, within this depth below the place."""
+        shift = (aim - place.position)[None, self.space.moving]
+        for share in (1, -1, 0.7, -0.7, 0.4, -0.4, 0.1, 0.01):
+            position = aim[None] if share == 1 else self.space.moved(place.position, share * shift)
+            if (height := (yield from self.space.heights(position))[0]) > place.height - depth:
+                return Place(position[0], height, place.factor)
+        return place

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation.families import Fitted
-from samplers.adaptation.initialisation import Settings
 from samplers.adaptation.phase import Phase, Progress
+from samplers.adaptation.settings import Settings
 from samplers.adaptation.window import Window
 
 GROWTH = 1.7  # of the evaluations from one window to the next
@@ -65,8 +65,10 @@ def has_settled(
 
 def fewest_steps(phase: Phase, window: Window) -> int:
     """Of sampling. A tail that warm-up took long to find takes as long to be met again."""
+    if phase.progress.learnt:
+        return 0
     thorough = int(THOROUGH_ESS * window.steps / window.worst_ess / phase.chains)
-    if phase.progress.has_neck:
+    if phase.has_funnel:
         return min(thorough, 20 * phase.progress.steps)
     return 0 if is_plain(phase) else min(phase.progress.steps, thorough)
 
@@ -82,6 +84,8 @@ def thinning_of_gibbs(time: float) -> int:
 
 
 def window_steps(phase: Phase, last: Window | None, has_one_move: bool) -> int:
+    if phase.progress.learnt:  # enough for several proposals to be accepted
+        return int(8 / phase.progress.learnt)
     least = min((tuning.first_steps for tuning in phase.tunings), default=100)
     if last and not phase.tunings:
         return max(int(GROWTH * phase.rows * phase.thin), least)

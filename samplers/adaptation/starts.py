@@ -33,7 +33,7 @@ def draw_start(
         # After plain tries: ever nearer to what `initial` gave, and in turn ever wider without it.
         late = max(attempt - 20, 0)
         reach = 10.0 ** (late % 8 - 2) if late else width or 1.0
-        position = _anywhere(layout, rng, reach, min(reach, 5) if late else 1)
+        position = anywhere(layout, rng, reach, min(reach, 5) if late else 1)
         for name in _proposed_integers(program) if end and attempt < 10 else ():
             low, high = _integer_range(layout.slots[name])
             position[layout.slots[name].coordinates] = low if end < 0 else high
@@ -62,6 +62,13 @@ def at_initial(density: Density, start: Vector) -> Vector:
         return start
     position = _initial_position(density, density.frame.rng, start)
     return position if density.at(position) > -np.inf else start
+
+
+def given_starts(program: Program, rng: np.random.Generator, default: Vector, most: int) -> Matrix:
+    """The distinct points that `initial` gives. The default fills in what it leaves out."""
+    density, calls = Density(program, rng), range(most if program.initial else 0)
+    starts = {(p := _initial_position(density, rng, default)).tobytes(): p for _ in calls}
+    return np.reshape(list(starts.values()), (-1, default.size))
 
 
 def _scattered(
@@ -95,7 +102,9 @@ def _integer_range(slot: Slot) -> tuple[Vector, Vector]:
     return low, np.minimum(slot.high, centre + INTEGER_REACH)
 
 
-def _anywhere(layout: Layout, rng: np.random.Generator, free: float, bounded: float) -> Vector:
+def anywhere(
+    layout: Layout, rng: np.random.Generator, free: float = 1, bounded: float = 1
+) -> Vector:
     position = rng.uniform(-RADIUS, RADIUS, layout.dimension)
     for slot in layout.slots.values():
         if slot.variable.integer:

@@ -6,9 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation import contest, drift, ladder, probing, settling, strays
+from samplers.adaptation.batches import Job, Space
 from samplers.adaptation.families import Fitted, Hamiltonian
-from samplers.adaptation.initialisation import Initialiser, Settings, is_searchable
+from samplers.adaptation.initialisation import first_window
 from samplers.adaptation.phase import Phase
+from samplers.adaptation.search import Found, Search
+from samplers.adaptation.settings import Settings, is_searchable
 from samplers.adaptation.window import Window
 from samplers.arrays import Matrix
 from samplers.chain.advancing import log_density_of
@@ -25,32 +28,43 @@ MOST_ROWS = 3000  # stored for a window; longer ones are thinned
 MOST_VALUES = 4_000_000
 MOST_THINNING = 1000
 NECK = 15.0  # in log-density
+EASY = 0.05  # effective draws an evaluation, at which other coordinates would not repay their fit
 MOST_RETURNS = 3  # from sampling to warm-up
 
 
 class Planner:
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.settings = program, settings
-        self.initialiser = Initialiser(program, settings)
         self.blocks = [p for p in program.schedule.moves if isinstance(p.move, Block)]
 
     @np.errstate(all="ignore")
-    def first(self, starts: Matrix, evaluations: int) -> Phase:
+    def first(self, starts: Matrix, chains: int, evaluations: int) -> Phase:
+        """The starts are repeated if there are fewer than chains."""
         density = Density(self.program, generator_for(self.settings.seed))
         densities = np.array([density.at(start) for start in starts])
+        turns = np.arange(chains) % len(starts)
         phase = Phase(
             index=0,
-            kind="scout",
-            rows=1,
-            starts=starts,
-            start_densities=densities,
+            kind="search",
+            starts=starts[turns],
+            start_densities=densities[turns],
             evaluations=evaluations,
         )
-        return (
-            phase
-            if is_searchable(self.program)
-            else self._sized(self.initialiser.first_window(phase, []))
+        return phase if is_searchable(self.program) else self._first_window(phase, None)
+
+    def searched(self, phase: Phase) -> Job[Phase]:
+        """The phase that follows, but for the count of its evaluations."""
+        layout, rng = (
+            self.program.layout,
+            generator_for(self.settings.seed, phase.chains, phase.index),
         )
+        space = Space(self.program, layout.coordinates(layout.continuous), rng)
+        search = Search(space, self.settings, phase.starts[0], phase.start_densities[0])
+        found = yield from search.run(phase.chains)
+        return self._first_window(replace(phase, index=phase.index + 1, notes=[]), found)
+
+    def _first_window(self, phase: Phase, found: Found | None) -> Phase:
+        return self._sized(first_window(self.program, self.settings, phase, found))
 
     def afresh(self, first: Phase, phase: Phase, evaluations: int, roles: list[str]) -> Phase:
         """From the first starts, with these functions in Python. `evaluations` are all so far."""
@@ -59,7 +73,11 @@ class Planner:
             f"Compiled, `{roles[0]}` differs from Python where the chains went. The run begins "
             "again with it in Python, and the draws so far are discarded."
         )
-        following = self.first(first.starts, evaluations)
+        following = self.first(
+            np.unique(first.starts, axis=0) if first.kind == "search" else first.starts,
+            first.chains,
+            evaluations,
+        )
         return replace(
             following,
             index=phase.index + 1,
@@ -69,9 +87,6 @@ class Planner:
 
     @np.errstate(all="ignore")
     def after(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
-        if phase.is_search:
-            following = self.initialiser.after_search(phase, rows)
-            return following if following.is_search else self._sized(following)
         if phase.kind == "probe":
             groups = self.settings.groups or phase.chains
             following = probing.after_leg(self.program, phase, rows, groups)
@@ -85,7 +100,14 @@ class Planner:
                 return replace(following, kind="stopped", notes=[reason])
         highest = window.log_densities.max()
         if phase.modes and not phase.tempering and self._is_below(phase, highest):
-            return self._sized(self.initialiser.without_modes(following))
+            return self._without_modes(following)
+        if (
+            phase.progress.learnt
+            and self.settings.warmup is None
+            and self._has_arrived(phase, window)
+        ):
+            return self._sampling(following, window)
+        following = replace(following, progress=replace(following.progress, learnt=0.0))
         lost, best = strays.stranded(window)
         if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
             kept = [chain for chain in range(phase.chains) if chain not in lost]
@@ -94,10 +116,26 @@ class Planner:
             following = strays.restarted(following, rows, lost, best)
         return self._retuned(following, window, may_end=not following.notes)
 
+    def _has_arrived(self, phase: Phase, window: Window) -> bool:
+        """Whether every chain has left its start for the proposal's bulk, and no doubt is open."""
+        (fit,), ends, heights = phase.tunings, window.positions[:, -1], window.log_densities
+        assert isinstance(fit, Fitted)
+        is_stuck = heights[:, -1] - fit.log_density(ends) > fit.heavy + 2
+        return not (
+            is_stuck.any() or phase.progress.has_gaps or self._is_below(phase, heights.max())
+        )
+
+    def _without_modes(self, phase: Phase) -> Phase:
+        """Warm-up afresh from where the chains are, as if the search had found nothing."""
+        fresh, spent = first_window(self.program, self.settings, phase, None), phase.progress
+        note = "The chains have left the search's modes, which lie in a funnel."
+        progress = replace(fresh.progress, steps=spent.steps, evaluations=spent.evaluations)
+        return self._sized(replace(fresh, progress=progress, notes=[note]))
+
     def again(self, sampling: Phase, evaluations: int, cause: str) -> Phase:
         """Back to warm-up from a sampling phase whose draws are given up."""
         progress, tunings = sampling.progress, sampling.tunings
-        progress = replace(progress, returns=progress.returns + 1, stalls=0, calm=0)
+        progress = replace(progress, returns=progress.returns + 1, stalls=0, calm=0, learnt=0.0)
         progress = replace(progress, has_probed=False)  # tuning may draw the chains together
         if cause == "divergences":
             tunings = [contest.more_careful(tuning) for tuning in tunings]
@@ -123,7 +161,7 @@ class Planner:
         """Whether sampling falls so far short of warm-up's promise that tuning again should pay."""
         if not any(isinstance(tuning, Fitted) for tuning in sampling.tunings):
             return False
-        promised = sampling.progress.best * evaluations
+        promised = max(sampling.progress.best, sampling.progress.learnt / 2) * evaluations
         remaining = (self.settings.ess / ess - 1) * evaluations
         return promised > max(4 * ess, 200) and remaining > 4 * (sampling.evaluations + evaluations)
 
@@ -157,6 +195,9 @@ class Planner:
         )
         steady = self.program.layout.steady_coordinates
         window.measure(np.concatenate([positions[..., steady], statistics[..., LP, None]], axis=2))
+        is_parted = phase.modes and not any(tuning.learnt for tuning in phase.tunings)
+        is_free = not (is_parted or phase.tempering or self.program.layout.counts)
+        window.may_change = is_free and (window.divergences > 0 or window.efficiency < EASY)
         return window
 
     def _moved_on(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
@@ -204,7 +245,7 @@ class Planner:
         phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
         if settling.has_settled(phase, self.settings, window, efficiency, may_end and not is_open):
             sampling = self._sampling(replace(phase, tunings=[e.final for e in rounds]), window)
-            if probing.are_needed(sampling):
+            if self.settings.explore != "off" and probing.are_needed(sampling):
                 return probing.sent_out(self.program, sampling, window)
             return probing.with_finds_judged(self.program, sampling, window)
         return self._sized(phase, window)
@@ -223,7 +264,9 @@ class Planner:
 
     def _thinning(self, phase: Phase, window: Window) -> int:
         moves, per_draw = self.program.schedule.moves, window.steps / window.typical_ess
-        if len(phase.tunings) == len(moves) == 1:
+        if phase.progress.learnt:
+            per_draw = 2 / phase.progress.learnt - 1
+        elif len(phase.tunings) == len(moves) == 1:
             per_draw = phase.tunings[0].steps_per_draw
         # Keeping four draws an autocorrelation time loses about 2% of the information.
         thin = per_draw / 4

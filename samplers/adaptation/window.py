@@ -1,10 +1,12 @@
 """What one window of warm-up shows: how well the chains mixed, and whether they agree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from samplers.arrays import Array, Vector
+from samplers.adaptation.hubs import relearnt
+from samplers.arrays import Array, Indices, Vector
+from samplers.chain.coordinates import Coordinates, Draws
 from samplers.diagnostics import FEWEST_DRAWS, effective_size, halves, scale_reduction
 
 MOST_COLUMNS = 48  # the slowest, by their lag-one correlation
@@ -24,6 +26,8 @@ class Window:
     typical_ess: float = 0.0
     rhat: float = np.inf
     own_ess: float = 0.0  # the worst that a chain shows by itself
+    may_change: bool = True  # the coordinates
+    _learnt: dict[bytes, Coordinates] = field(default_factory=dict)
 
     def measure(self, others: Array) -> None:
         """`others` are the further columns that must mix: chain by draw by column."""
@@ -47,6 +51,20 @@ class Window:
         apart = slowest[rhats.argmax()]
         sizes = effective_size(halves(apart[:, None]))
         self.own_ess = float(np.where(np.ptp(apart, axis=1) > 0, sizes, apart.shape[1]).min())
+
+    def learnt_from(self, coordinates: Indices, present: Coordinates) -> tuple[Coordinates, Draws]:
+        """The best coordinates for a block, worked out once, and the draws in them."""
+        gradients = None if self.gradients is None else self.gradients[..., coordinates]
+        draws = Draws(self.positions[..., coordinates], self.log_densities, gradients)
+        if (key := coordinates.tobytes()) not in self._learnt:
+            rows = Draws(*(p if p is None else np.concatenate(p) for p in draws))  # type: ignore[arg-type]
+            self._learnt[key] = relearnt(present, rows) if self.may_change else present
+        learnt = self._learnt[key]
+        return learnt, learnt.of(draws)
+
+    def as_given(self) -> "Window":
+        """For a fit in the model's own coordinates."""
+        return replace(self, may_change=False, _learnt={})
 
     def of_steps(self, suffix: str) -> "Window":
         """With only one block's steps, under their plain names."""

@@ -6,7 +6,14 @@ import numpy as np
 
 from samplers.arrays import Array, Vector, same_to_rounding
 from samplers.chain.instruction import Instruction
-from samplers.chain.snapshot import Rows, Snapshot, generator_for
+from samplers.chain.snapshot import (
+    Rows,
+    Snapshot,
+    generator_for,
+    proposal_generator,
+    restore,
+    words_of,
+)
 from samplers.chain.stages import no_ladder, stages_of, sweeps_of, untuned_stages
 from samplers.errors import RunError
 from samplers.kernels import sweep
@@ -27,6 +34,7 @@ class Chain:
         self.phase, self.seed, self.number, self.rows = phase, seed, number, 0
         self.rng = generator_for(seed, number, phase.index)
         self.density = Density(program, self.rng)
+        self.density.proposal_rng = proposal_generator(seed, number, phase.index)
         schedule = program.schedule.stages
         if phase.is_first_window:
             schedule = program.schedule.without_jumps()
@@ -114,11 +122,10 @@ class Chain:
         return np.floor(stream.random(count) * 2**32)
 
     def snapshot(self) -> Snapshot:
-        state = self.rng.bit_generator.state
-        words = [*divmod(state["state"]["state"], 2**64), state["has_uint32"], state["uinteger"]]
         return Snapshot(
             rows=self.rows,
-            generator=np.array(words, dtype=np.uint64),
+            generator=words_of(self.rng),
+            proposal_generator=words_of(self.density.proposal_rng),
             points=np.array([_packed(point) for point in self.points]),
             positions=np.array([point.position for point in self.points]),
             adaptation={
@@ -136,10 +143,8 @@ class Chain:
     def _restore(self, snapshot: Snapshot) -> None:
         self._reproduce(snapshot.positions[0], log_density_of(snapshot))
         self.rows = snapshot.rows
-        state = self.rng.bit_generator.state
-        high, low, has_half, half = snapshot.generator.tolist()
-        state["state"]["state"] = high * 2**64 + low
-        self.rng.bit_generator.state = {**state, "has_uint32": has_half, "uinteger": half}
+        restore(self.rng, snapshot.generator)
+        restore(self.density.proposal_rng, snapshot.proposal_generator)
         # Snapshots of 0.1.0 have no chain on the prior alone, and any point will do to start it.
         saved = itertools.cycle(zip(snapshot.positions, snapshot.points, strict=True))
         for point, (position, packed) in zip(self.points, saved, strict=False):

@@ -7,11 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from samplers.arrays import Indices, Vector
+from samplers.chain.coordinates import Coordinates
 from samplers.chain.instruction import Tuned
 from samplers.chain.steps import fixed_step, step_of
 from samplers.kernels import sweep
 from samplers.kernels.density import Density
-from samplers.kernels.random_walk import Directions
+from samplers.kernels.random_walk import directions_of
 from samplers.kernels.slice import slice_sweep
 from samplers.kernels.stage import Stage, Step
 from samplers.kernels.sweep import STATISTICS, Sweeps
@@ -53,10 +54,8 @@ class _AlongAxes:
     coordinates: Indices
 
     def steps(self, density: Density) -> dict[str, Step]:
-        scale, noise = np.full(self.coordinates.size, 0.4), np.zeros(self.coordinates.size)
-        axes = Directions(
-            coordinates=self.coordinates, scale=scale, factor=np.zeros((0, 0)), noise=noise
-        )
+        scale = np.full(self.coordinates.size, 0.4)
+        axes = directions_of(self.coordinates, Coordinates().compiled(), scale, np.zeros((0, 0)))
         return {"slice": step_of(slice_sweep, axes, step_size=5.0)}
 
 

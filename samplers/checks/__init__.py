@@ -26,6 +26,11 @@ def _has_own_gradient(program: Program) -> bool:
     return program.has_gradient and program.functions["gradient"].is_translated
 
 
+def has_checks(program: Program) -> bool:
+    moves = (planned.move for planned in program.schedule.moves)
+    return _has_own_gradient(program) or any(isinstance(move, OWN_MOVES) for move in moves)
+
+
 def _direct_checks(density: Density, points: list[Vector]) -> Iterator[Outcome]:
     """Those that need no chain."""
     program = density.program

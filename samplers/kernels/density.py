@@ -37,6 +37,7 @@ class Halted(Exception):
 class Density:
     def __init__(self, program: Program, rng: np.random.Generator) -> None:
         self.program, layout = program, program.layout
+        self.proposal_rng = rng  # a chain gives independent proposals a stream of their own
         self.last_error: BaseException | None = None
         self._callbacks: list[object] = []
         derived = sum(variable.size for variable in program.derived)
@@ -72,6 +73,7 @@ class Density:
             limits=limits[:, bounded],
             extrapolator=self._address_of(self._extrapolate),
             outer=self.new_point(),
+            known=np.zeros((0, 0)),
         )
 
     def new_point(self) -> Point:

@@ -1,16 +1,16 @@
 """Leapfrog dynamics under a diagonal plus low-rank metric, and HMC with a jittered length.
 
-Momentum lives in the whitened space: position = scale * (I + basis' stretch basis) whitened.
+Momentum is whitened: the learnt coordinates are scale * (I + basis' stretch basis) whitened.
 """
 
 import math
 
 from samplers.arrays import Indices, Matrix, Vector
+from samplers.kernels.coordinates import Change, from_learnt, pull_back, to_learnt
 from samplers.kernels.target import (
     Point,
     Target,
     copy_point,
-    current_density,
     evaluate,
     log_density,
     metropolis_test,
@@ -19,12 +19,22 @@ from samplers.native import Struct, compiled, entry
 from samplers.native.linear import dot
 
 DIVERGENT_ERROR = 1000.0
+STEP_ERROR = 5.0  # in energy: several times what a well-tuned step makes
+MOST_HALVINGS = 6
 MOST_STEPS = 1024
 WALL = -math.inf  # in place of an energy
 
 
+class State(Struct):
+    location: Vector
+    momentum: Vector
+    force: Vector
+    density: float = 0.0
+
+
 class Dynamics(Struct):
     coordinates: Indices
+    change: Change
     scale: Vector
     basis: Matrix  # orthonormal rows
     stretch: Vector  # along each row, minus one
@@ -33,6 +43,12 @@ class Dynamics(Struct):
     loadings: Vector
     momentum: Vector
     force: Vector
+    location: Vector  # in the learnt coordinates
+    divides: bool  # a step whose error is large
+    start: State  # of the latest step
+    end: Point
+    density: float = 0.0  # its logarithm there
+    was_divided: bool = False
 
 
 @compiled
@@ -46,11 +62,28 @@ def _stretch(dynamics: Dynamics, vector: Vector) -> None:
 
 
 @compiled
-def update_force(dynamics: Dynamics, point: Point) -> None:
+def _update_force(dynamics: Dynamics, point: Point) -> None:
     force, scale, coordinates = dynamics.force, dynamics.scale, dynamics.coordinates
     for i in range(force.size):
-        force[i] = scale[i] * point.gradient[coordinates[i]]
+        force[i] = point.gradient[coordinates[i]]
+    pull_back(dynamics.change, dynamics.location, force)
+    for i in range(force.size):
+        force[i] *= scale[i]
     _stretch(dynamics, force)
+
+
+@compiled
+def set_out_from(target: Target, dynamics: Dynamics, point: Point) -> None:
+    copy_point(point, target.proposal)
+    for i in range(dynamics.location.size):
+        dynamics.location[i] = point.position[dynamics.coordinates[i]]
+    dynamics.density = log_density(target, point) + to_learnt(dynamics.change, dynamics.location)
+    _update_force(dynamics, point)
+
+
+@compiled
+def _energy(dynamics: Dynamics) -> float:
+    return 0.5 * dot(dynamics.momentum, dynamics.momentum) - dynamics.density
 
 
 @compiled
@@ -58,40 +91,99 @@ def launch(target: Target, dynamics: Dynamics) -> float:
     """Start a trajectory at the current point, in `target.proposal`. Returns its energy."""
     if not target.current.has_gradient:
         evaluate(target, target.current, True)
-    copy_point(target.current, target.proposal)
+    set_out_from(target, dynamics, target.current)
     for i in range(dynamics.momentum.size):
         dynamics.momentum[i] = target.rng.standard_normal()
-    update_force(dynamics, target.proposal)
-    target.energy = 0.5 * dot(dynamics.momentum, dynamics.momentum) - current_density(target)
+    target.energy = _energy(dynamics)
     return target.energy
 
 
 @compiled
-def leapfrog(target: Target, dynamics: Dynamics, step_size: float) -> float:
-    """One step of `target.proposal` and the momentum. Returns the energy, or `WALL`."""
+def _leapfrog(target: Target, dynamics: Dynamics, step_size: float) -> bool:
+    """One step of `target.proposal` and the momentum. Returns whether it has a density."""
     momentum, force, velocity = dynamics.momentum, dynamics.force, dynamics.work
     position, scale, coordinates = target.proposal.position, dynamics.scale, dynamics.coordinates
-    before = log_density(target, target.proposal)
     for i in range(momentum.size):
         momentum[i] += 0.5 * step_size * force[i]
         velocity[i] = momentum[i]
     _stretch(dynamics, velocity)
     for i in range(momentum.size):
-        position[coordinates[i]] += step_size * scale[i] * velocity[i]
-    density = evaluate(target, target.proposal, True)
-    if density == -math.inf:
-        # A step that was flung out, or that overflowed, has diverged. A calm one has met a wall.
-        is_calm = 0.5 * dot(momentum, momentum) - before - target.energy < DIVERGENT_ERROR
-        return WALL if is_calm and not math.isnan(target.proposal.log_prior) else math.inf
-    update_force(dynamics, target.proposal)
+        dynamics.location[i] += step_size * scale[i] * velocity[i]
+        velocity[i] = dynamics.location[i]
+    log_jacobian = from_learnt(dynamics.change, velocity)
+    for i in range(momentum.size):
+        position[coordinates[i]] = velocity[i]
+    density = evaluate(target, target.proposal, True) + log_jacobian
+    if not density > -math.inf:
+        return False
+    dynamics.density = density
+    _update_force(dynamics, target.proposal)
     for i in range(momentum.size):
         momentum[i] += 0.5 * step_size * force[i]
-    return 0.5 * dot(momentum, momentum) - density
+    return True
+
+
+@compiled
+def _save(dynamics: Dynamics, state: State) -> None:
+    for i in range(dynamics.force.size):
+        state.location[i], state.momentum[i] = dynamics.location[i], dynamics.momentum[i]
+        state.force[i] = dynamics.force[i]
+    state.density = dynamics.density
+
+
+@compiled
+def _load(dynamics: Dynamics, state: State) -> None:
+    for i in range(dynamics.force.size):
+        dynamics.location[i], dynamics.momentum[i] = state.location[i], state.momentum[i]
+        dynamics.force[i] = state.force[i]
+    dynamics.density = state.density
+
+
+@compiled
+def _error(target: Target, dynamics: Dynamics, step_size: float, halvings: int) -> float:
+    """The size of the change in energy over a step taken in parts, or `WALL`."""
+    before = _energy(dynamics)
+    for _ in range(1 << halvings):
+        if not _leapfrog(target, dynamics, step_size / (1 << halvings)):
+            # A step that was flung out, or that overflowed, has erred. A calm one has met a wall.
+            is_calm = _energy(dynamics) - before < DIVERGENT_ERROR
+            return WALL if is_calm and not math.isnan(target.proposal.log_prior) else math.inf
+    error = abs(_energy(dynamics) - before)
+    return error if error < math.inf else math.inf
+
+
+@compiled
+def advance(target: Target, dynamics: Dynamics, step_size: float) -> float:
+    """One step, in as many parts as keep its error small (Bou-Rabee et al. 2025).
+
+    Returns the energy; `WALL` if the trajectory must end here, and inf if it has diverged.
+    """
+    if not dynamics.divides:
+        error = _error(target, dynamics, step_size, 0)
+        return _energy(dynamics) if 0 <= error < math.inf else error
+    _save(dynamics, dynamics.start)
+    halvings, error = 0, _error(target, dynamics, step_size, 0)
+    while error > STEP_ERROR and halvings < MOST_HALVINGS:
+        _load(dynamics, dynamics.start)
+        halvings += 1
+        error = _error(target, dynamics, step_size, halvings)
+    dynamics.was_divided = halvings > 0
+    if not 0 <= error <= STEP_ERROR:
+        return WALL if error == WALL else math.inf
+    if halvings:  # the way back must be divided alike
+        _save(dynamics, dynamics.start)
+        copy_point(target.proposal, dynamics.end)
+        for fewer in range(halvings):
+            if not _error(target, dynamics, -step_size, fewer) > STEP_ERROR:
+                return WALL
+            _load(dynamics, dynamics.start)
+        copy_point(dynamics.end, target.proposal)
+    return _energy(dynamics)
 
 
 @compiled
 def has_ended(target: Target, error: float) -> bool:
-    """Whether the trajectory has met a wall or diverged. Only divergence is counted."""
+    """Whether the trajectory has been stopped or has diverged. Only divergence is counted."""
     if WALL < error < DIVERGENT_ERROR:
         return False
     target.divergences += error != WALL
@@ -104,9 +196,11 @@ def hmc(target: Target, dynamics: Dynamics, step_size: float) -> float:
     # Jitter in both keeps any one direction from returning to where it began (Neal 2011, 3.2).
     step_size *= 0.8 + 0.4 * target.rng.random()
     wanted = dynamics.duration * (0.5 + target.rng.random()) / step_size + target.rng.random()
-    error = 0.0
+    error, was_divided = 0.0, False
     for _ in range(MOST_STEPS if wanted > MOST_STEPS else 1 if wanted < 1 else int(wanted)):
-        error = leapfrog(target, dynamics, step_size) - start
+        error = advance(target, dynamics, step_size) - start
+        was_divided = was_divided or dynamics.was_divided
         if has_ended(target, error):
             return 0.0
-    return metropolis_test(target, -error)
+    acceptance = metropolis_test(target, -error)
+    return 0.0 if was_divided else acceptance  # or the step size would grow without end

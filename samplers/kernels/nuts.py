@@ -7,10 +7,10 @@ subtrees of its own size.
 import math
 
 from samplers.arrays import Matrix, Vector
-from samplers.kernels.hamiltonian import Dynamics, has_ended, launch, leapfrog, update_force
+from samplers.kernels.hamiltonian import Dynamics, advance, has_ended, launch, set_out_from
 from samplers.kernels.target import Point, Target, copy, copy_point
 from samplers.native import Struct, compiled, entry
-from samplers.native.linear import dot
+from samplers.native.linear import dot, log_add
 
 DEPTH = 10
 
@@ -75,11 +75,6 @@ def _add_leaf(tree: Tree, leaf: int) -> bool:
     return False
 
 
-@compiled
-def _log_add(first: float, second: float) -> float:
-    return (first if first > second else second) + math.log1p(math.exp(-abs(first - second)))
-
-
 @entry
 def nuts(target: Target, tree: Tree, step_size: float) -> float:
     dynamics, rng = tree.dynamics, target.rng
@@ -88,21 +83,23 @@ def nuts(target: Target, tree: Tree, step_size: float) -> float:
         copy_point(target.current, tree.ends[side])
         copy(dynamics.momentum, tree.end_momenta[side])
     copy(dynamics.momentum, tree.whole.total)
-    log_weight, acceptance, leaves = 0.0, 0.0, 0
+    log_weight, acceptance, leaves, last_side = 0.0, 0.0, 0, 0
 
     for depth in range(tree.depth):
         side = int(rng.random() < 0.5)
-        copy_point(tree.ends[side], target.proposal)
-        copy(tree.end_momenta[side], dynamics.momentum)
-        update_force(dynamics, target.proposal)
+        if depth and side != last_side:
+            set_out_from(target, dynamics, tree.ends[side])
+            copy(tree.end_momenta[side], dynamics.momentum)
+        last_side = side
         new_log_weight = -math.inf
         for leaf in range(1 << depth):
-            error = leapfrog(target, dynamics, step_size if side else -step_size) - start
+            error = advance(target, dynamics, step_size if side else -step_size) - start
             leaves += 1
             if has_ended(target, error):
                 return acceptance / leaves
-            acceptance += math.exp(-error) if error > 0 else 1.0
-            new_log_weight = _log_add(new_log_weight, -error)
+            if not dynamics.was_divided:  # or the step size would grow without end
+                acceptance += math.exp(-error) if error > 0 else 1.0
+            new_log_weight = log_add(new_log_weight, -error)
             if rng.random() < math.exp(-error - new_log_weight):
                 copy_point(target.proposal, tree.candidate)
             if _add_leaf(tree, leaf):
@@ -111,7 +108,7 @@ def nuts(target: Target, tree: Tree, step_size: float) -> float:
         # Favouring the new half is what lets draws land far from the start.
         if rng.random() < math.exp(new_log_weight - log_weight):
             copy_point(tree.candidate, target.current)
-        log_weight = _log_add(log_weight, new_log_weight)
+        log_weight = log_add(log_weight, new_log_weight)
         copy(tree.end_momenta[1 - side], tree.whole.first)
         copy(tree.end_momenta[side], tree.whole.last)
         if _join(tree.whole, tree.newest):

@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from samplers.arrays import Indices, Matrices, Matrix, Vector
+from samplers.kernels.coordinates import Change, to_learnt
 from samplers.kernels.target import (
     Target,
 )
@@ -17,7 +20,7 @@ class Membership(Struct):
     transformed: Vector
     distances: Vector  # squared Mahalanobis, to each component
     shares: Vector  # the probability of each component, given the point
-    log_jacobian: float = 0.0  # of the power transform
+    log_jacobian: float = 0.0  # of the change of coordinates and the power transform
     log_density: float = 0.0  # of the position, so with that Jacobian
 
 
@@ -25,6 +28,8 @@ class Proposal(Struct):
     """Each ellipsoid serves two components: component k and its wider twin, k + len(means)."""
 
     coordinates: Indices
+    rng: np.random.Generator  # for independent proposals alone, so that they can be made ahead
+    change: Change
     centre: Vector  # this and the next two: the power transform
     scale: Vector
     powers: Matrix
@@ -37,6 +42,7 @@ class Proposal(Struct):
     log_constants: Vector  # weight and normalisation
     heavy: float  # the log weight beyond which independent proposals are mostly rejected
     noise: Vector
+    point: Vector
     memberships: list[Membership]  # two: the current point's and the proposal's, in either order
 
 
@@ -73,10 +79,11 @@ def _is_at(proposal: Proposal, membership: Membership, position: Vector) -> bool
 @compiled
 def measure(proposal: Proposal, membership: Membership, position: Vector) -> None:
     dimension, centred, ellipsoids = membership.at.size, proposal.noise, len(proposal.means)
-    membership.log_jacobian = 0.0
     for i in range(dimension):
-        membership.at[i] = position[proposal.coordinates[i]]
-        membership.transformed[i], log_jacobian = _transform(proposal, i, membership.at[i])
+        membership.at[i] = membership.transformed[i] = position[proposal.coordinates[i]]
+    membership.log_jacobian = -to_learnt(proposal.change, membership.transformed)
+    for i in range(dimension):
+        membership.transformed[i], log_jacobian = _transform(proposal, i, membership.transformed[i])
         membership.log_jacobian += log_jacobian
     for k in range(ellipsoids):
         distance = 0.0

@@ -3,8 +3,8 @@
 Doubling makes a wrong width cost only its logarithm, so this kernel needs no tuning to start.
 """
 
-from samplers.kernels.random_walk import Directions
-from samplers.kernels.target import Target, copy, copy_point, current_density, evaluate
+from samplers.kernels.random_walk import Directions, propose, set_origin
+from samplers.kernels.target import Target, copy, copy_point
 from samplers.model.transforms import SIMPLEX, length
 from samplers.native import compiled, entry
 
@@ -31,20 +31,20 @@ def _is_in_use(target: Target, coordinate: int) -> bool:
 
 @compiled
 def _density_at(target: Target, directions: Directions, axis: int, distance: float) -> float:
-    position = target.proposal.position
-    copy(target.current.position, position)
+    point = directions.point
+    copy(directions.origin, point)
     if directions.factor.size:
-        for i in range(axis, directions.coordinates.size):
-            position[directions.coordinates[i]] += distance * directions.factor[i, axis]
+        for i in range(axis, point.size):
+            point[i] += distance * directions.factor[i, axis]
     else:
-        position[directions.coordinates[axis]] += distance * directions.scale[axis]
-    return evaluate(target, target.proposal, False)
+        point[axis] += distance * directions.scale[axis]
+    return propose(target, directions)
 
 
 @compiled
 def _slice_step(target: Target, directions: Directions, axis: int, width: float) -> None:
     rng = target.rng
-    level = current_density(target) - rng.standard_exponential()
+    level = set_origin(target, directions) - rng.standard_exponential()
     left = -width * rng.random()
     right = left + width
     first_left, first_right = left, right

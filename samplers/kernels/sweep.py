@@ -22,8 +22,11 @@ STATISTICS = (
     "diverging",
     "log_weight",
     "energy",
+    "n_proposals",
+    "log_weight_sum",
 )
-LP, LOG_LIKELIHOOD, EVALUATIONS, UNDEFINED, DIVERGENCES, LOG_WEIGHT, ENERGY = range(len(STATISTICS))
+LP, LOG_LIKELIHOOD, EVALUATIONS, UNDEFINED, DIVERGENCES, LOG_WEIGHT, ENERGY = range(7)
+PROPOSALS, LOG_WEIGHT_SUM = range(7, len(STATISTICS))
 
 
 class Sweeps(Struct):
@@ -51,7 +54,9 @@ def _record(target: Target, sweeps: Sweeps, row: int) -> None:
     statistics[EVALUATIONS], statistics[UNDEFINED] = target.evaluations, target.undefined
     statistics[DIVERGENCES], statistics[LOG_WEIGHT] = target.divergences, target.log_weight
     statistics[ENERGY], target.energy = target.energy, math.nan
-    target.evaluations = target.undefined = target.divergences = 0
+    statistics[LOG_WEIGHT_SUM], target.log_weight_sum = target.log_weight_sum, -math.inf
+    statistics[PROPOSALS] = target.proposals
+    target.evaluations = target.undefined = target.divergences = target.proposals = 0
     copy(current.values, sweeps.values[row])
     if sweeps.positions.size:
         copy(current.position, sweeps.positions[row])

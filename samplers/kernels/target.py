@@ -55,6 +55,7 @@ class Target(Struct):
     limits: Matrix  # theirs, lower and upper
     extrapolator: Address  # fills in `outer`, a point beyond those; 0 while it is at work
     outer: Point
+    known: Matrix  # evaluated ahead by others: a position, then its log prior and log likelihood
     prior_weight: float = 1.0
     likelihood_weight: float = 1.0
     jacobian_weight: float = 1.0  # 0 for the density on the natural scale
@@ -66,6 +67,8 @@ class Target(Struct):
     undefined: int = 0
     divergences: int = 0
     log_weight: float = 0.0  # the density over the fitted proposal's, at the current point
+    proposals: int = 0  # independent ones, since the last row
+    log_weight_sum: float = -math.inf  # theirs
     energy: float = math.nan  # of the latest trajectory since the last row
     fault: int = 0
     last_routine: int = 0
@@ -144,8 +147,26 @@ def _is_beyond_limits(target: Target, position: Vector) -> bool:
 
 
 @compiled
+def _is_known(target: Target, point: Point) -> bool:
+    size = point.position.size
+    for row in range(len(target.known)):
+        same = 0
+        while same < size and target.known[row, same] == point.position[same]:
+            same += 1
+        if same == size:
+            point.log_prior, point.log_likelihood = (
+                target.known[row, size],
+                target.known[row, size + 1],
+            )
+            return True
+    return False
+
+
+@compiled
 def _call_model(target: Target, point: Point, with_gradient: bool) -> None:
     target.evaluations += 1
+    if not with_gradient and _is_known(target, point):
+        return
     point.log_prior = _term(target, target.gradient if with_gradient else target.prior, point)
     if point.log_prior > -math.inf:
         if with_gradient:

@@ -20,6 +20,7 @@ from samplers.model.transforms import SIMPLEX
 KNOTS = np.array([6.0, 11.0, 16.0])
 SPACING_AT_ZERO = 2.0**-960  # a model can still multiply it by 1e-19 without losing digits
 AGREEMENT = 0.01  # between the two slopes: five times what rounding at the first knot can cause
+SLOPE_ROUNDING = 1e-14  # relative to the log-density
 SMALLEST_SHARE = float(np.log(SPACING_AT_ZERO))  # of a simplex's largest, as a logarithm
 
 
@@ -51,6 +52,8 @@ class Extrapolation:
         terms = at_edge - sum(
             each.depth * _slopes(each, edge, at_edge, evaluate) for each in overshoots
         )
+        # Where the density is astronomically low, the slopes are rounding, which must not raise it.
+        terms[:2] -= SLOPE_ROUNDING * np.abs(at_edge[:2]) * sum(each.depth for each in overshoots)
         for each in overshoots if terms.size > 2 else ():  # the line's own slope does not change
             terms[2 + each.coordinates] = at_edge[2 + each.coordinates]
         return np.where(np.isfinite(terms), terms, np.nan)

@@ -1,7 +1,9 @@
 """The little linear algebra that kernels need, without allocation."""
 
+import math
+
 from samplers.arrays import Vector
-from samplers.native.build import vectorised
+from samplers.native.build import compiled, vectorised
 
 
 @vectorised
@@ -11,3 +13,8 @@ def dot(first: Vector, second: Vector) -> float:
     for i in range(first.size):
         total += first[i] * second[i]
     return total
+
+
+@compiled
+def log_add(first: float, second: float) -> float:
+    return (first if first > second else second) + math.log1p(math.exp(-abs(first - second)))

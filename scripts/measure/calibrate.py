@@ -13,8 +13,9 @@ import numpy as np
 import runner
 from samplers import diagnostics
 from scripts.measure.tables import print_table
-from scripts.measure.targets import TARGETS
+from scripts.measure.targets import RANDOM_TARGETS, TARGETS
 
+NAMES = [*TARGETS, *RANDOM_TARGETS]
 WRONG = 0.25  # standard deviations
 
 
@@ -25,8 +26,12 @@ class Outcome(NamedTuple):
     coverage: float = np.nan  # the share of the means whose 95% interval holds the truth
 
 
+def _target(name, seed):
+    return TARGETS.get(name) or RANDOM_TARGETS[name](seed)
+
+
 def attempt(name, seed):
-    target = TARGETS[name]
+    target = _target(name, seed)
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
         tree = runner.sample(target.model, out=out, seed=seed, inline=True, progress=False).load()
     if tree.attrs["status"] != "converged":
@@ -51,7 +56,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--processes", type=int)
-    parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
     given = parser.parse_args()
     seeds, rows, coverages = range(given.first_seed, given.first_seed + given.seeds), [], []
     with ProcessPoolExecutor(given.processes, multiprocessing.get_context("spawn")) as processes:
@@ -65,7 +70,7 @@ def main():
             )
             rows.append(
                 [
-                    name + " *" * TARGETS[name].well_behaved,
+                    name + " *" * _target(name, 0).well_behaved,
                     len(own),
                     sum(outcome.wrong for outcome in outcomes),
                     f"{np.mean(own):.1%}" if own else "-",

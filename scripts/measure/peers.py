@@ -14,9 +14,10 @@ import numpy as np
 
 from runner.inputs.loading import load_model
 from samplers import Positive, diagnostics
-from samplers.adaptation.climb import Climber
-from samplers.adaptation.laplace import measured
+from samplers.adaptation.batches import Space, completed, evaluated
 from samplers.adaptation.preflight import find_starts
+from samplers.adaptation.search import Search
+from samplers.adaptation.settings import Settings
 from samplers.chain.compiling import compile_agreeing
 from samplers.kernels.density import Density
 from samplers.model.variable import split_row
@@ -48,14 +49,14 @@ class Unconstrained:
         if compiled:  # only where evaluations are counted, and not timed
             compile_agreeing(self.program, starts)
         self.density = Density(self.program, self.rng)
-        climber = Climber(self.density, np.arange(starts.shape[1]))
-        best = max((climber.climb(start)[0] for start in starts), key=lambda peak: peak.log_density)
-        self.peak = measured(climber, best, self.rng)
+        space = Space(self.program, np.arange(starts.shape[1]), self.rng)
+        search = Search(space, Settings(seed), starts[0], self.density.at(starts[0]))
+        self.peak = completed(search.run(1), lambda batch: evaluated(self.density, batch)).modes[0]
 
     def near_the_mode(self):
         while True:
             point = self.peak.position + 0.3 * self.peak.factor @ self.rng.normal(size=self.size)
-            if self.density.at(point) > self.peak.log_density - 5 * self.size:
+            if self.density.at(point) > self.peak.height - 5 * self.size:
                 return point
 
     @property

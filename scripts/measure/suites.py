@@ -1,7 +1,9 @@
 """What users bring: flat functions beside emcee and nautilus, and Stan programs beside nutpie."""
 
 import collections
+import contextlib
 import json
+import math
 import runpy
 import sys
 import tempfile
@@ -14,8 +16,9 @@ from unittest import mock
 import numpy as np
 
 import runner
+from runner.coordinator.evaluator import Evaluator
 from runner.workers.chains import ChainWorker
-from samplers.kernels.sweep import EVALUATIONS
+from samplers.kernels.sweep import EVALUATIONS, PROPOSALS
 from scripts.measure import posteriordb, suite_peers
 from scripts.measure.suite_peers import Cost
 from scripts.measure.tables import print_table
@@ -23,6 +26,7 @@ from scripts.measure.tables import print_table
 SCIENCE = posteriordb.MODELS / "science"
 SAVED = Path(__file__).with_name("saved")
 WRONG_MEAN, WRONG_SD = 0.25, 0.25  # in sds, and relative
+WORKERS = 32
 FAILED_RATIO = 0.1  # the most that a problem scores when our run fails or is wrong
 PEER_PATIENCE = {"emcee": 15, "nautilus": 90, "nutpie": 60}  # seconds, for each setting
 
@@ -60,17 +64,41 @@ def _problem(folder, name):
     return posteriordb.stan_files(folder, name)
 
 
-def ours(folder, name, ess, seed, patience=None):
-    """On the defaults. The depth is the coordinator's calls and each phase's longest chain."""
-    problem, by_chain, run = _problem(folder, name), collections.Counter(), ChainWorker.run
+def _counting(rounds):
+    """Patches that note the calls of each batch, and of each chain in each stretch of a phase."""
+    advanced, values = ChainWorker._advanced, Evaluator.values
 
-    def counting(worker, task):
-        delivery = run(worker, task)
+    def by_chain(worker, task):
+        delivery = advanced(worker, task)
         rows = delivery.segment.rows if delivery.segment else {"outcomes": np.zeros((1, 1))}
         calls = rows["outcomes"][:, 0] if "outcomes" in rows else rows["statistics"][:, EVALUATIONS]
-        by_chain[task.phase.index, task.chain] += calls.sum()
+        ahead = int(rows["statistics"][:, PROPOSALS].sum()) if task.phase.is_independent else 0
+        rounds[task.phase.index, task.goal][task.chain] += calls.sum() - ahead
+        rounds[task.phase.index, task.goal]["spread"] += ahead
         return delivery
 
+    def by_batch(evaluator, batch):
+        rounds[len(rounds)]["spread"] += len(batch.positions)
+        return values(evaluator, batch)
+
+    stack = contextlib.ExitStack()
+    stack.enter_context(mock.patch.object(ChainWorker, "_advanced", by_chain))
+    stack.enter_context(mock.patch.object(Evaluator, "values", by_batch))
+    return stack
+
+
+def _total(rounds):
+    return sum(counts.total() for counts in rounds.values())
+
+
+def _depth(counts):
+    serial = [calls for chain, calls in counts.items() if chain != "spread"]
+    return math.ceil(counts["spread"] / WORKERS) + max(serial, default=0)
+
+
+def ours(folder, name, ess, seed, patience=None, **settings):
+    """On the defaults. The depth is worked out for 32 workers, from the sizes of the batches."""
+    problem, rounds = _problem(folder, name), collections.defaultdict(collections.Counter)
     is_flat = isinstance(problem, dict)
     model, data = (problem["log_prob"], None) if is_flat else problem
     options = {"seed": seed, "ess": ess, "max_time": patience, "inline": True, "progress": False}
@@ -79,18 +107,16 @@ def ours(folder, name, ess, seed, patience=None):
     with (
         tempfile.TemporaryDirectory() as out,
         warnings.catch_warnings(action="ignore"),
-        mock.patch.object(ChainWorker, "run", counting),
+        _counting(rounds),
     ):
         try:
-            tree = runner.sample(model, data, out=out, **options)
+            tree = runner.sample(model, data, out=out, **options | settings)
         except RuntimeError:
-            return Attempt(Cost(by_chain.total(), time.process_time() - began, None), "failed")
+            return Attempt(Cost(_total(rounds), time.process_time() - began, None), "failed")
         seconds, outcome = time.process_time() - began, _outcome(tree, _answer(name))
-    longest = {
-        phase: max(n for (p, _), n in by_chain.items() if p == phase) for phase, _ in by_chain
-    }
-    calls = max(tree.attrs["evaluations"], by_chain.total())
-    return Attempt(Cost(calls, seconds, calls - by_chain.total() + sum(longest.values())), outcome)
+    calls = max(tree.attrs["evaluations"], _total(rounds))
+    depth = calls - _total(rounds) + sum(map(_depth, rounds.values()))
+    return Attempt(Cost(calls, seconds, depth), outcome)
 
 
 def _outcome(tree, answer):

@@ -1,5 +1,6 @@
 """Posteriors with known answers, easy and nasty, on which the verdict is calibrated."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -319,15 +320,20 @@ def switched_effect(slope=0.4):
     return Target(model, {"g": (chance, max(np.sqrt(chance * (1 - chance)), 0.04))})
 
 
-def narrow_mode():
-    wide, narrow = np.ones(4), np.array([-1.6, 1.4, -1.2, 0.5])
+def narrow_mode(wide, narrow):
+    """Half of the mass is in a mode a fifth as wide as the other."""
+    wide, narrow, size = np.array(wide), np.array(narrow), len(wide)
 
     def log_density(x):
-        first = -4 * np.log(0.5) - 0.5 * np.sum(((x - wide) / 0.5) ** 2)
-        return np.logaddexp(first, -4 * np.log(0.1) - 0.5 * np.sum(((x - narrow) / 0.1) ** 2))
+        first = -size * np.log(0.5) - 0.5 * np.sum(((x - wide) / 0.5) ** 2)
+        return np.logaddexp(first, -size * np.log(0.1) - 0.5 * np.sum(((x - narrow) / 0.1) ** 2))
 
     sd = np.sqrt(0.13 + ((wide - narrow) / 2) ** 2)
-    return Target(_real(4, log_density), {"x": ((wide + narrow) / 2, sd)})
+    return Target(_real(size, log_density), {"x": ((wide + narrow) / 2, sd)})
+
+
+def random_narrow_mode(size, seed):
+    return narrow_mode(*np.random.default_rng([size, seed]).uniform(-2, 2, (2, size)))
 
 
 def correlated_mode():
@@ -422,5 +428,10 @@ TARGETS = {
     "large powers": large_powers(),
     "pressed against a bound": pressed_against_a_bound(),
     "slow energy": slow_energy(),
-    "narrow mode": narrow_mode(),
+    "narrow mode": narrow_mode([1.0, 1, 1, 1], [-1.6, 1.4, -1.2, 0.5]),
+}
+# Each is made afresh from the seed of its run.
+RANDOM_TARGETS = {
+    f"narrow mode at random, {size} dimensions": functools.partial(random_narrow_mode, size)
+    for size in (2, 3, 4)
 }

@@ -8,6 +8,7 @@ import numpy as np
 from samplers.adaptation.mixture import Mixture
 from samplers.adaptation.window import Window
 from samplers.arrays import Array, Matrix
+from samplers.chain.coordinates import Coordinates
 from samplers.kernels.density import Density
 from samplers.kernels.stage import Step
 
@@ -29,6 +30,7 @@ class Family(msgspec.Struct, frozen=True, kw_only=True):
     uses_gradient: ClassVar[bool] = False
 
     coordinates: np.ndarray
+    learnt: Coordinates = msgspec.field(default_factory=Coordinates)  # in which it moves
     step_sizes: dict[str, float] = {}
     efficiency: float = 0.0  # in its latest window
     cost: float = 1.0  # evaluations a step; at first a guess, which sizes the first window

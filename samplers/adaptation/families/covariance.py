@@ -12,7 +12,7 @@ from samplers.adaptation.window import Window
 from samplers.arrays import Array
 from samplers.chain.steps import step_of
 from samplers.kernels.density import Density
-from samplers.kernels.random_walk import Directions, random_walk
+from samplers.kernels.random_walk import Directions, directions_of, random_walk
 from samplers.kernels.slice import slice_sweep
 from samplers.kernels.stage import Step
 
@@ -37,17 +37,16 @@ class Covariance(Family, frozen=True, kw_only=True):
         return cls(coordinates=coordinates, scale=scales, factor=np.zeros((0, 0)))
 
     def directions(self) -> Directions:
-        return Directions(
-            coordinates=self.coordinates,
-            scale=self.scale,
-            factor=self.factor,
-            noise=np.zeros(self.dimension),
-        )
+        return directions_of(self.coordinates, self.learnt.compiled(), self.scale, self.factor)
 
     def refitted(self, window: Window) -> Self:
-        draws = window.positions[..., self.coordinates]
+        learnt, (draws, *_) = window.learnt_from(self.coordinates, self.learnt)
         # Within chains, so that chains which disagree don't widen each other's steps.
         draws = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, self.dimension)
+        if learnt is not self.learnt:  # what was known is in other units
+            spread = draws.std(axis=0) + 1e-300
+            factor = np.diag(spread) if self.factor.size else self.factor
+            self = replace(self, learnt=learnt, scale=spread, factor=factor)
         scale = np.maximum(draws.std(axis=0), 0.01 * self.scale)
         if self.factor.size == 0:
             return replace(self, scale=scale)

@@ -1,5 +1,6 @@
 """Tuning the fitted proposal, and the shares of its three moves."""
 
+import contextlib
 import math
 from typing import ClassVar, Self
 
@@ -7,10 +8,19 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation.families.base import Family, Guess, walk_acceptance
-from samplers.adaptation.mixture import Mixture, lightest_tails
-from samplers.adaptation.refit import log_weights, refit, widened
+from samplers.adaptation.mixture import Mixture, lightest_tails, triangular
+from samplers.adaptation.refit import (
+    carried,
+    first_fit,
+    log_weights,
+    refit,
+    warped_density,
+    widened,
+)
 from samplers.adaptation.warp import Warp
 from samplers.adaptation.window import Window
+from samplers.arrays import Array, Matrix, Vector
+from samplers.chain.coordinates import Coordinates, Draws
 from samplers.chain.steps import step_of
 from samplers.kernels import fitted
 from samplers.kernels.density import Density
@@ -29,7 +39,7 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
 
     mixture: Mixture
     warp: Warp
-    modes: Mixture | None = None
+    modes: Mixture | None = None  # over positions
     heavy: float = math.inf  # a log weight; see the kernel
     acceptance: float = 0.2  # of independent proposals
 
@@ -44,8 +54,14 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
         return (
             self.acceptance > 0.6
             and self.mixture.weights.size <= modes
+            and not self.learnt
             and bool(np.all(self.warp.powers > 0.6))
         )
+
+    @property
+    def may_bend(self) -> bool:
+        """Separate modes need no other coordinates, but tops on a bent ridge look separate."""
+        return bool(self.learnt or not self.modes)
 
     @classmethod
     def first(cls, guess: Guess) -> Self:
@@ -58,26 +74,74 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
         mixture = Mixture.of(np.ones(1), centre[None], factor[None], lightest_tails(centre.size))
         return cls(coordinates=coordinates, mixture=mixture, warp=warp)
 
-    def proposal(self) -> Proposal:
-        own = self.mixture.joined(self.modes, self.ANCHORED) if self.modes else self.mixture
+    @property
+    def _width(self) -> float:
+        """Of each component's twin."""
+        return 1 + 1.2 / math.sqrt(self.dimension)
+
+    def _defended(self) -> Mixture:
+        """The components, and then a wide twin of each."""
+        own = (
+            self.mixture.joined(self.seen(self.modes), self.ANCHORED)
+            if self.modes
+            else self.mixture
+        )
         if own.weights.size > 1:  # one more that spans them all, and the gaps between
             mean, factor = own.moments()
             own = own.joined(Mixture.of(np.ones(1), mean[None], factor[None], 4), self.SPANNING)
-        width = 1 + 1.2 / math.sqrt(self.dimension)
-        twins = Mixture.of(np.sqrt(own.weights), own.means, width * own.factors, 3)
-        whole = own.joined(twins, self.DEFENSIVE / (4 if self.is_plain else 1))
+        twins = Mixture.of(np.sqrt(own.weights), own.means, self._width * own.factors, 3)
+        return own.joined(twins, self.DEFENSIVE / (4 if self.is_plain else 1))
+
+    def log_density(self, positions: Matrix) -> Vector:
+        points, log_jacobians, _ = self.learnt.of(Draws(positions, np.zeros(())))
+        return np.asarray(warped_density(self._defended(), self.warp, points) - log_jacobians)
+
+    def transformed(self, positions: Matrix) -> Matrix:
+        """As the mixture sees them."""
+        return self.warp.apply(self.learnt.points(positions))
+
+    def seen(self, mixture: Mixture) -> Mixture:
+        """A mixture over positions, linearised into the mixture's own coordinates."""
+        if not self.learnt and np.all(self.warp.powers == 1):
+            return mixture
+        means, ends = mixture.means, mixture.means[:, None] + 0.1 * mixture.factors.mT
+        columns = (self.transformed(ends) - self.transformed(means)[:, None]) / 0.1
+        factors = np.array([triangular(each.T) for each in columns])
+        means, sizes = self.transformed(means), np.diagonal(factors, axis1=1, axis2=2)
+        if not np.isfinite(np.log(sizes) + means).all():
+            raise np.linalg.LinAlgError("These coordinates overflow at a mode.")
+        return replace(mixture, means=means, factors=factors)
+
+    def extended(self, tops: Mixture, modes: Mixture | None) -> Self:
+        """With components for these tops. Both are over positions."""
+        warp = Warp.identity(self.dimension) if modes else self.warp
+        known, fit = carried(self.mixture, self.warp, warp), replace(self, warp=warp, modes=modes)
+        return replace(fit, mixture=known.joined(fit.seen(tops), 0.4))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Matrix:
+        """For a block that is the whole position."""
+        draws = fitted.Draws(positions=np.zeros((count, self.dimension)))
+        fitted.draw(self.proposal(rng), draws)
+        return draws.positions
+
+    def proposal(self, rng: np.random.Generator) -> Proposal:
+        whole = self._defended()
+        count = whole.weights.size // 2
         return Proposal(
             coordinates=self.coordinates,
+            rng=rng,
+            change=self.learnt.compiled(),
+            point=np.zeros(self.dimension),
             centre=self.warp.centre,
             scale=self.warp.scale,
             powers=self.warp.powers,
-            means=own.means,
-            factors=own.factors,
-            inverse_factors=np.linalg.inv(own.factors),
+            means=whole.means[:count],
+            factors=whole.factors[:count],
+            inverse_factors=np.linalg.inv(whole.factors[:count]),
             weights=whole.weights,
-            widths=np.repeat([1.0, width], own.weights.size),
+            widths=np.repeat([1.0, self._width], count),
             freedoms=whole.freedoms,
-            log_constants=whole.log_constants(),
+            log_constants=whole.log_constants() - self.learnt.log_constant,
             heavy=self.heavy,
             noise=np.zeros(self.dimension),
             memberships=[
@@ -91,17 +155,21 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
             ],
         )
 
-    def steps(self, density: Density) -> dict[str, Step]:
-        proposal = self.proposal()
-        # The worse the fit, the more the chain relies on moves that start where it is.
+    @property
+    def shares(self) -> tuple[float, float, float]:
+        """Of independent, local and partial moves. A worse fit relies more on the last two."""
         distrust = float(np.clip(1 - self.acceptance / 0.5, 0, 1))
-        local = self.LOCAL * (0.5 if self.is_plain else 1) + 0.1 * distrust
-        partial = 0.6 * distrust**2
+        local, partial = (
+            self.LOCAL * (0.5 if self.is_plain else 1) + 0.1 * distrust,
+            0.6 * distrust**2,
+        )
+        return 1 - local - partial, local, partial
+
+    def steps(self, density: Density) -> dict[str, Step]:
+        proposal, (independent, local, partial) = self.proposal(density.proposal_rng), self.shares
         size = self._step_size("local", 2 / math.sqrt(self.dimension))
         steps = {
-            "independent": step_of(
-                fitted.independent, proposal, share=1 - local - partial, step_size=size
-            ),
+            "independent": step_of(fitted.independent, proposal, share=independent, step_size=size),
             "local": step_of(
                 fitted.local,
                 proposal,
@@ -123,18 +191,34 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
 
     def refitted(self, window: Window) -> Self:
         ess = math.sqrt(window.typical_ess * max(window.typical_ess, window.worst_ess))
-        draws, may_warp = window.positions[..., self.coordinates], self.modes is None
+        learnt, draws = window.learnt_from(self.coordinates, self.learnt)
         # Chains that are slow to cross a curved ridge still trace its shape with every move.
-        ess = max(ess, np.any(np.diff(draws, axis=1), axis=2).sum() / (3 * self.dimension))
-        acceptance = window.acceptances.get("independent", self.acceptance)
-        is_whole = self.dimension == window.positions.shape[2]
-        known = window.log_densities if is_whole and acceptance > self.NEAR else None
-        mixture, warp = refit(self.mixture, self.warp, draws, max(ess, 4), known, may_warp=may_warp)
-        fit = replace(self, mixture=mixture, warp=warp, heavy=math.inf, acceptance=acceptance)
+        moves = np.any(np.diff(draws.points, axis=1), axis=2).sum()
+        ess = max(ess, moves / (3 * self.dimension), 4)
+        fit = replace(self, acceptance=window.acceptances.get("independent", self.acceptance))
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return fit.fitted_to(learnt, draws, ess, self.dimension == window.positions.shape[2])
+        return fit
+
+    def fitted_to(self, learnt: Coordinates, draws: Draws, ess: float, is_whole: bool) -> Self:
+        """The draws are by chain, in these coordinates. Only a whole position has their density."""
+        (points, heights, _), mixture, warp = draws, self.mixture, self.warp
+        known = heights if is_whole and self.acceptance > self.NEAR else None
+        if learnt is not self.learnt:
+            mixture, warp = first_fit(points, ess, may_warp=not self.modes)
+            if self.modes:
+                anchors = replace(self, learnt=learnt, warp=warp).seen(self.modes)
+                mixture = mixture.joined(anchors, 0.5)
+        mixture, warp = refit(mixture, warp, points, ess, known, may_warp=not self.modes)
+        fit = replace(self, learnt=learnt, mixture=mixture, warp=warp, heavy=math.inf)
+        fit._defended()  # raises now, if the modes cannot be seen in these coordinates
         if not is_whole:
             return fit
         if not fit.is_plain and ess > 10 * self.dimension:
-            mixture = widened(mixture, warp, draws, ess, window.log_densities)
-        stride = 1 + draws.shape[1] // 200
-        weights = log_weights(mixture, warp, draws[:, ::stride], window.log_densities[:, ::stride])
-        return replace(fit, mixture=mixture, heavy=float(np.median(weights)) + math.log(self.HEAVY))
+            fit = replace(fit, mixture=widened(mixture, warp, points, ess, heights))
+        stride = 1 + points.shape[1] // 200
+        return fit.with_weights_of(points[:, ::stride], heights[:, ::stride])
+
+    def with_weights_of(self, points: Array, log_densities: Array) -> Self:
+        weights = log_weights(self.mixture, self.warp, points, log_densities)
+        return replace(self, heavy=float(np.median(weights)) + math.log(self.HEAVY))

@@ -24,6 +24,7 @@ class Hamiltonian(Family, frozen=True, kw_only=True):
 
     metric: Metric
     wanted_acceptance: float = 0.8
+    divides: bool = False  # steps; it is costly on the way in, and needless on most posteriors
     width: float = 1.0  # the largest sd under the metric, or more where mixing is slow
 
     @property
@@ -36,9 +37,15 @@ class Hamiltonian(Family, frozen=True, kw_only=True):
         metric = unit if guess.factor is None else Metric.from_factor(guess.factor)
         return cls(coordinates=guess.coordinates, metric=metric, cost=30.0)
 
-    def dynamics(self) -> hamiltonian.Dynamics:
+    def dynamics(self, density: Density) -> hamiltonian.Dynamics:
+        location, momentum, force = np.zeros((3, self.dimension))
         return hamiltonian.Dynamics(
             coordinates=self.coordinates,
+            divides=self.divides,
+            start=hamiltonian.State(location=location, momentum=momentum, force=force),
+            end=density.new_point(),
+            change=self.learnt.compiled(),
+            location=np.zeros(self.dimension),
             scale=self.metric.scale,
             basis=self.metric.basis,
             stretch=np.sqrt(self.metric.variances) - 1,
@@ -57,12 +64,16 @@ class Hamiltonian(Family, frozen=True, kw_only=True):
         return {"step_size": self.step_size, "wanted_acceptance": self.wanted_acceptance}
 
     def refitted(self, window: Window) -> Self:
-        draws, metric = window.positions[..., self.coordinates], self.metric
-        if window.gradients is not None:
-            metric = fit_metric(metric, draws, window.gradients[..., self.coordinates])
+        learnt, (draws, _, gradients) = window.learnt_from(self.coordinates, self.learnt)
+        metric = self.metric if learnt is self.learnt else Metric.diagonal(draws.std(axis=(0, 1)))
+        if gradients is not None:
+            metric = fit_metric(metric, draws, gradients)
         # What takes many steps to mix diffuses, and gains more from length than it costs.
         longer = np.clip(np.cbrt(BRISK * window.steps / window.worst_ess), 1, LONGEST)
-        return replace(self, metric=metric, width=float(longer) * widest_deviation(metric, draws))
+        width = float(longer) * widest_deviation(metric, draws)
+        return replace(
+            self, learnt=learnt, metric=metric, width=width, divides=self.divides or bool(learnt)
+        )
 
 
 class NoUTurn(Hamiltonian, frozen=True, tag="nuts"):
@@ -90,7 +101,7 @@ class NoUTurn(Hamiltonian, frozen=True, tag="nuts"):
             return nuts.Stretch(first=first, last=last, total=total)
 
         tree = nuts.Tree(
-            dynamics=self.dynamics(),
+            dynamics=self.dynamics(density),
             finished=[stretch() for _ in range(nuts.DEPTH + 1)],
             newest=stretch(),
             whole=stretch(),
@@ -106,4 +117,4 @@ class FixedLength(Hamiltonian, frozen=True, tag="hmc"):
     name = "hmc"
 
     def steps(self, density: Density) -> dict[str, Step]:
-        return {self.name: step_of(hamiltonian.hmc, self.dynamics(), **self._options())}
+        return {self.name: step_of(hamiltonian.hmc, self.dynamics(density), **self._options())}

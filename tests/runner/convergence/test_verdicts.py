@@ -45,7 +45,7 @@ def test_a_start_in_one_of_two_equal_modes_gives_both(sample, seed):
     assert_mean(tree.posterior.theta > 0, 0.5)
 
 
-@pytest.mark.parametrize("name", [name for name in TARGETS if name != "narrow mode"])
+@pytest.mark.parametrize("name", TARGETS)
 def test_no_target_of_the_calibration_is_called_converged_and_wrong(name):
     outcome = attempt(name, 1)
     assert not outcome.wrong and (outcome.converged or not TARGETS[name].well_behaved)

@@ -148,7 +148,7 @@ def test_a_signal_stops_a_slow_density_cleanly(unbroken, number, placement):
 
 def crashing(action, condition):
     return write_model(f"""
-        import sys
+        import sys, traceback
         parameters = {{"x": Real()}}
         def log_density(x):
             if "ray" in sys.argv[0] and {condition}:
@@ -167,11 +167,16 @@ def test_a_crash_once_restarts_the_chain(sample, nodes):
     assert same_run(runner.load("run"), sample(model))
 
 
-def test_a_crash_every_time_fails_and_names_the_chain(nodes):
-    failed = mcmc(
-        "run", crashing("os._exit(1)", "x > 2"), "--chains", 1, "--address", nodes.address, code=1
-    )
-    assert "chain 0 died" in failed.err
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [
+        ("x > 2", "Actors died"),
+        ("'advancing.py' in str(traceback.extract_stack())", "chain 0 died"),
+    ],
+)
+def test_a_crash_every_time_fails_and_says_where(nodes, condition, words):
+    model = crashing("os._exit(1)", condition)
+    assert words in mcmc("run", model, "--chains", 1, "--address", nodes.address, code=1).err
 
 
 def test_a_hang_is_shown_and_the_time_limit_still_ends_the_run(nodes):

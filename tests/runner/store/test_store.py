@@ -172,6 +172,15 @@ def test_a_run_stored_in_each_format_opens_and_resumes(version):
     assert_mean(after.posterior.x, 2.0)
 
 
+@pytest.mark.parametrize("stage", ["search", "warm-up"])
+def test_a_run_that_format_1_left_before_sampling_resumes(stage):
+    shutil.unpack_archive(STORED / "format-1-unfinished.tar.xz", ".", filter="data")
+    assert Run(stage).status().stage == stage
+    tree = runner.resume(stage, inline=True)
+    assert tree.attrs["status"] == "converged"
+    assert_mean(tree.posterior.x, 2.0)
+
+
 def test_a_newer_format_is_refused_by_name(sample):
     sample("example:mixture", out="run")
     manifest = Path("run/run.json")

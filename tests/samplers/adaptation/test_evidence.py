@@ -1,10 +1,14 @@
 """An evidence is right within its error bar, or it is withheld with the reason."""
 
+import json
+import runpy
+
 import numpy as np
 import pytest
 
 from runner.store.run import Run
 from samplers import Interval, Model, Real
+from scripts.measure.suites import SCIENCE
 from tests.answers import assert_mean
 from tests.conftest import mcmc
 
@@ -58,3 +62,33 @@ def test_it_is_withheld_under_an_improper_prior(sample, options):
     status = Run("run").status()
     assert status.log_evidence is None and status.why_no_evidence
     assert status.status == "converged" or "proper `log_prior`" in " ".join(status.reasons)
+
+
+@pytest.mark.parametrize("name", ["line", "xray", "floods"])
+def test_importance_weights_give_the_integral_of_a_flat_function(sample, name):
+    problem = runpy.run_path(str(SCIENCE / f"{name}.py"))
+    known = json.loads((SCIENCE / "answers.json").read_text())[name]
+    found = sample(problem["log_prob"], initial=problem["START"]).attrs
+    error = np.hypot(found["log_evidence_error"], known["log_integral_error"])
+    assert abs(found["log_evidence"] - known["log_integral"]) < 4 * error < 0.2
+
+
+def test_on_the_defaults_a_prior_is_normalised_or_the_evidence_withheld(sample):
+    def model(log_prior):
+        return Model(
+            parameters={"x": Real(2)},
+            log_prior=log_prior,
+            log_likelihood=lambda x: -0.5 * np.sum((x - 1) ** 2),
+        )
+
+    found = sample(model(lambda x: 7 - np.sum(x**2) / 50)).attrs
+    assert (
+        abs(found["log_evidence"] - (-np.log(26) - 1 / 26)) < 4 * found["log_evidence_error"] < 0.2
+    )
+    improper = sample(model(lambda x: 0.0)).attrs
+    assert "log_evidence" not in improper and "log_prior" in improper["why_no_evidence"]
+
+
+def test_a_sampler_without_weights_says_why_it_has_none(sample):
+    found = sample(lambda theta: -theta @ theta, initial=[0.0], sampler="slice").attrs
+    assert "log_evidence" not in found and "weights" in found["why_no_evidence"]

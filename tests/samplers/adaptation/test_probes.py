@@ -12,7 +12,8 @@ from samplers import Gibbs, Integer, Model, Real
 from samplers.adaptation import probing
 from samplers.adaptation.probe import Prober
 from samplers.adaptation.region import Region
-from samplers.adaptation.warmup import Planner, Settings
+from samplers.adaptation.settings import Settings
+from samplers.adaptation.warmup import Planner
 from samplers.model.program import bind
 from scripts.measure.faults import same_run
 from scripts.measure.targets import TARGETS, modes_above_a_funnel

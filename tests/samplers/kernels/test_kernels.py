@@ -32,6 +32,7 @@ from samplers.adaptation.phase import Phase, Progress
 from samplers.adaptation.warp import Warp
 from samplers.chain.advancing import Chain
 from samplers.chain.compiling import compile_agreeing
+from samplers.chain.coordinates import Coordinates
 from samplers.chain.instruction import Tempering
 from samplers.chain.snapshot import Snapshot
 from samplers.kernels.density import Density
@@ -146,7 +147,23 @@ CRUDE = {  # a poor fit with every part of the proposal in play
     "warp": Warp(np.array([1.0, 3]), np.array([0.5, 2]), np.array([[0.55, 1.3], [1.15, 0.7]])),
     "heavy": 0.5,
 }
+BENT = Coordinates(  # b given a, wrongly, with every term in play
+    hubs=np.array([0]),
+    effects=np.array([1]),
+    centre=np.array([1.0, 3]),
+    scale=np.array([0.6, 1.5]),
+    basis=np.array([[-1.0]]),
+    terms=np.array([[[0.2, 0.5], [-0.4, -0.3], [0.1, -0.8], [-0.2, -1.1], [0.3, 0.2]]]),
+    bends=np.array([[-0.15]]),
+)
+AROUND_ZERO = replace(CRUDE["mixture"], means=np.array([[0.5, -0.5], [1.5, 0.5]]))
 CASES = {
+    "metropolis, learnt coordinates": smooth_case(SMOOTH, "metropolis", learnt=BENT),
+    "slice, learnt coordinates": smooth_case(SMOOTH, "slice", learnt=BENT),
+    "fitted, learnt coordinates": smooth_case(SMOOTH, "fitted", learnt=BENT, mixture=AROUND_ZERO),
+    "nuts, learnt coordinates": smooth_case(SMOOTH, "nuts", learnt=BENT, step_sizes={"nuts": 0.25}),
+    "nuts, divided steps": smooth_case(SMOOTH, "nuts", divides=True, step_sizes={"nuts": 1.1}),
+    "hmc, divided steps": smooth_case(SMOOTH, "hmc", divides=True, step_sizes={"hmc": 1.1}),
     "metropolis": smooth_case(SMOOTH, "metropolis"),
     "slice": smooth_case(SMOOTH, "slice"),
     "fitted": smooth_case(SMOOTH, "fitted", **CRUDE),
