@@ -171,7 +171,8 @@ class Coordinator:
         if self.ledger.mark.has_converged:
             return ""  # draws that were once delivered are never discarded
         causes = [finding.cure for finding in verdict.findings if finding.cure]
-        if self.planner.is_slow(phase, verdict.ess, monitor.evaluations):
+        is_untuned = verdict.hopeless and phase.progress.learnt  # the chains skipped warm-up
+        if is_untuned or self.planner.is_slow(phase, verdict.ess, monitor.evaluations):
             causes.append("slow mixing")
         return next((cause for cause in causes if self.planner.can_cure(phase, cause)), "")
 

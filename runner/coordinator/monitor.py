@@ -21,7 +21,7 @@ from samplers.adaptation.settings import SAMPLERS, unfit
 from samplers.adaptation.starts import resting_ranges
 from samplers.arrays import Vector
 from samplers.chain.advancing import Chain
-from samplers.chain.compiling import find_disagreement
+from samplers.chain.compiling import comparable, find_disagreement
 from samplers.chain.snapshot import Rows, generator_for
 from samplers.kernels.density import Density
 from samplers.model.moves import OWN_MOVES
@@ -30,7 +30,7 @@ from samplers.model.program import Program
 # Draws at which compiled code is compared with Python, which may be a hundred times slower.
 FEWEST_COMPARED, MOST_COMPARED = 2, 128
 EVALUATIONS_A_COMPARISON = 400
-COMPARED_FROM = 1 << 18  # values, the latest
+COMPARED_FROM = 1 << 16  # values, the latest
 
 
 class Monitor:
@@ -105,6 +105,8 @@ class Monitor:
     def find_disagreement(self, is_final: bool) -> list[str]:
         """The compiled functions that differ from Python among the draws."""
         sample, program, count = self.sample, self.trace.program, FEWEST_COMPARED
+        if not comparable(program):
+            return []
         if is_final:
             affordable = self.status.evaluations // EVALUATIONS_A_COMPARISON
             count = min(max(affordable, 4 * count), MOST_COMPARED)

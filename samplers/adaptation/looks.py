@@ -15,33 +15,43 @@ from samplers.adaptation.starts import RADIUS, WIDE, anywhere
 from samplers.arrays import Array, Matrix, Vector
 
 SPREADS = 30  # standard deviations that the looks reach at least
-RUNGS = 0.5 ** np.array([0, 1, 2, 3, 5, 7, 10])  # of the way out, at which a wall is sought
+RUNGS = 0.5 ** np.array([0, 1, 3, 6, 9])  # of the way out, at which a wall is sought
 LARGEST_COMPONENT, MOST_COMPONENTS = 7, 4  # an orbit has seven parameters
 MOST_COMPARED = 600  # the highest looks, among which neighbours are found
 
 
-def boxes(space: Space, mode: Mode, is_informed: bool) -> Job[Array]:
-    """A near and a far box, as their lower and upper corners, cut to the walls along each axis.
+def boxes(space: Space, mode: Mode, has_own_scale: bool) -> Job[Array]:
+    """A near and a far box, as their lower and upper corners.
 
-    Both reach the mode's mirror image. The near one has no unit of its own if the user has shown
-    where the mass is; otherwise it is the range of default starts.
+    The near one is the range of default starts, or else has no unit and reaches the mode's mirror
+    image. Where the user gave a start, both are cut to the walls along each axis.
     """
     centre, is_curved = mode.position[space.moving], space.is_curved
     own = np.maximum(1.5 * np.abs(centre), SPREADS * np.linalg.norm(mode.factor, axis=1))
     far = np.where(is_curved, np.abs(centre) + RADIUS, np.maximum(own, WIDE * RADIUS))
-    near = np.minimum(own, far) if is_informed else np.full(space.size, RADIUS)
+    near = np.minimum(own, far) if has_own_scale else np.full(space.size, RADIUS)
     corners = np.array([[-near, near], [-far, far]])
-    if not is_informed:
+    if not space.program.initial:
         return corners
-    offsets = (corners - centre)[:, :, None] * RUNGS[:, None]  # box by side by rung by axis
-    offsets = np.concatenate([offsets[1, :, :2], offsets[0]], axis=1)
-    shifts = (offsets[..., None] * np.eye(space.size)).reshape(-1, space.size)
-    heights = yield from space.heights(space.moved(mode.position, shifts))
-    reached = np.abs(offsets * (heights.reshape(offsets.shape) > -np.inf)).max(
-        axis=1, keepdims=True
-    )
-    walls = np.where(np.abs(offsets) > reached, np.abs(offsets), np.inf).min(axis=1)
+    ways = np.abs(np.array([[-np.minimum(own, far), np.minimum(own, far)], [-far, far]]) - centre)
+    rungs = np.concatenate([ways[1] * RUNGS[:2, None, None], ways[0] * RUNGS[:, None, None]])
+    is_open = yield from _are_open(space, mode, rungs)  # rung by side by axis
+    reached = (rungs * is_open).max(axis=0)
+    walls = np.where(rungs > reached, rungs, np.inf).min(axis=0)
+    for _ in range(2):  # in many dimensions, a box a little too wide lies mostly outside
+        middle = (reached + walls) / 2
+        (is_open,) = yield from _are_open(space, mode, middle[None])
+        reached, walls = np.where(is_open, middle, reached), np.where(is_open, walls, middle)
     return np.asarray(np.clip(corners, centre - walls[0], centre + walls[1]))
+
+
+def _are_open(space: Space, mode: Mode, distances: Array) -> Job[Array]:
+    """Whether the density is positive this far down and up each axis."""
+    shifts = (distances * [[-1], [1]])[..., None] * np.eye(space.size)
+    is_open, is_tried = np.zeros(distances.shape, dtype=bool), np.isfinite(distances)
+    heights = yield from space.heights(space.moved(mode.position, shifts[is_tried]))
+    is_open[is_tried] = heights > -np.inf
+    return is_open
 
 
 def scattered(space: Space, corners: Array, mode: Mode, count: int, is_informed: bool) -> Matrix:

@@ -34,7 +34,7 @@ class Mode(NamedTuple):
     @property
     def is_sound(self) -> bool:
         """A funnel's tip is nothing like a normal: it errs by more than its draws fall."""
-        return self.misfit < 5 + 2 * len(self.factor)
+        return self.misfit < 5 + 2 * len(self.factor) and bool(np.isfinite(self.log_mass))
 
     def predicted_drops(self, space: Space, positions: Matrix) -> Vector:
         offsets = (positions - self.position)[:, space.moving].T

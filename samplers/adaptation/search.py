@@ -13,15 +13,16 @@ from msgspec.structs import replace
 from samplers.adaptation import importance, looks
 from samplers.adaptation.ascent import Ascent, Place, bracket, difference_step
 from samplers.adaptation.batches import Job, Space, together
+from samplers.adaptation.dispersal import dispersed, on_modes
 from samplers.adaptation.families import Fitted, Guess
 from samplers.adaptation.importance import Learnt
 from samplers.adaptation.mixture import Mixture, squares, triangular
 from samplers.adaptation.modes import Mode, as_mixture, laplace_mass, measured, parted
 from samplers.adaptation.settings import Settings
-from samplers.adaptation.starts import anywhere, given_starts
+from samplers.adaptation.starts import RADIUS, given_starts
 from samplers.arrays import Matrix, Vector
 from samplers.chain.coordinates import Coordinates
-from samplers.diagnostics.weights import resampled, tempered
+from samplers.diagnostics.weights import tempered
 
 NEGLIGIBLE = 20.0  # in log mass, by an ascent's rough covariance: such a top is not even measured
 REAL_MODE = 9.0  # in log mass below the heaviest: a share of one in 8,000
@@ -29,7 +30,6 @@ MOST_MODES = 24
 FIRST_ASCENTS = 3  # besides the scout's, where no start was on the mass
 MOST_UNFINISHED = 2  # ascents; more may all have been on their way to one mode
 CRAWL = 30  # an ascent is dropped if it needs this many times its latest gain to matter
-OVERDISPERSION = 2.0
 
 
 class Effort(NamedTuple):
@@ -63,7 +63,7 @@ class Search:
         self.tops: list[Mode] = []  # several may lie on one ridge or wall
         self.modes: list[Mode] = []  # the heaviest top of each
         self.learnt: Learnt | None = None
-        self.summit, self.has_unsound, self.looks, self.ascents = height, False, 0, 0
+        self.summit, self.has_doubts, self.looks, self.ascents = height, False, 0, 0
 
     def run(self, chains: int) -> Job[Found]:
         space, explore = self.space, self.settings.explore
@@ -72,7 +72,7 @@ class Search:
         is_informed = bool(space.program.initial) and gain < 2 * space.size + 10
         others = []
         if not is_informed and explore != "off":  # the first top may be a poor guide
-            starts = yield from self._dispersed(FIRST_ASCENTS)
+            starts = yield from dispersed(space, self.first, FIRST_ASCENTS)
             others = yield from self._ascended(
                 [start._replace(factor=scout.factor) for start in starts]
             )
@@ -81,11 +81,16 @@ class Search:
         if self.tops and explore != "off":
             yield from self._explore(is_informed)
         modes, unfinished = self.modes, self.ascent.unfinished
-        is_explained = self._is_weighed or (modes and (space.has_gradient or modes[0].misfit < 1))
-        has_gaps = not is_explained or self.has_unsound or unfinished > MOST_UNFINISHED
+        is_explained = self._sample or (modes and (space.has_gradient or modes[0].misfit < 1))
+        has_gaps = not is_explained or self.has_doubts or unfinished > MOST_UNFINISHED
+        has_gaps |= len(modes) == MOST_MODES
         if len(modes) == 1 and space.has_gradient and self._is_hopeless and has_gaps:
             modes = []  # it may be a funnel's tip, which trajectories are slow to leave
-        starts = yield from self._starts(modes, chains)
+        starts = yield from (
+            on_modes(space, modes, self._sample, chains)
+            if modes
+            else dispersed(space, self.first, chains)
+        )
         return Found(
             modes,
             self._weighed(modes) if modes else None,
@@ -99,8 +104,9 @@ class Search:
         )
 
     @property
-    def _is_weighed(self) -> bool:
-        return bool(self.learnt and self.learnt.is_good)
+    def _sample(self) -> importance.Weighted | None:
+        """If its weights are good."""
+        return self.learnt.sample if self.learnt and self.learnt.is_good else None
 
     @property
     def _is_hopeless(self) -> bool:
@@ -160,10 +166,10 @@ class Search:
                 continue
             mode = yield from measured(ascent, place)
             if not (mode and mode.is_sound):
-                self.has_unsound, failures = True, failures + 1
+                self.has_doubts, failures = True, failures + 1
             elif not any(top.holds(self.space, Place(*mode[:3])) for top in self.tops):
                 tops = sorted([*self.tops, mode], key=lambda top: -top.log_mass)[:MOST_MODES]
-                self.tops = [top for top in tops if top.log_mass > tops[0].log_mass - REAL_MODE]
+                self.tops = [top for top in tops if top.log_mass >= tops[0].log_mass - REAL_MODE]
                 self.summit = max(self.summit, mode.height)
             if failures > MOST_UNFINISHED:
                 break
@@ -192,9 +198,8 @@ class Search:
 
     def _guides(self) -> list[Mode]:
         """The tops, with the spread of the mass around them where that is known."""
-        if not (self.learnt and self.learnt.is_good and len(self.modes) == 1):
+        if not (sample := self._sample) or len(self.modes) > 1:
             return self.tops
-        sample = self.learnt.sample
         weights = tempered(sample.log_weights, 3 * self.space.size)
         offsets = (sample.positions - self.tops[0].position).T * np.sqrt(weights)
         return [self.tops[0]._replace(factor=triangular(offsets)), *self.tops[1:]]
@@ -212,9 +217,12 @@ class Search:
 
     def _explore(self, is_informed: bool) -> Job[None]:
         space, effort = self.space, self._effort(is_informed)
-        corners = yield from looks.boxes(space, self._guides()[0], is_informed)
+        # A poor `initial` near 0, such as PyMC's, says no more of the scales than none does.
+        is_near = np.all(np.abs(self.first.position[space.moving]) <= RADIUS)
+        has_own_scale = is_informed or bool(space.program.initial and not is_near)
+        corners = yield from looks.boxes(space, self._guides()[0], has_own_scale)
         given = given_starts(space.program, space.rng, self.first.position, effort.looks // 10)
-        given = given[[self.tops[0].predicted_drops(space, given) > 4 + 2 * space.size][0]]
+        given = given[self.tops[0].predicted_drops(space, given) > 4 + 2 * space.size]
         for turn in range(effort.rounds):
             mode = self.tops[space.rng.integers(len(self.tops))]
             special = np.vstack(
@@ -235,62 +243,12 @@ class Search:
             if is_settled or self._is_hopeless:
                 return
             effort = effort if effort is THOROUGH else self._effort(False)
+        self.has_doubts = True  # every round found more
 
     def _weighed(self, modes: list[Mode]) -> Mixture:
         mixture = as_mixture(self.space, modes)
-        if not (self.learnt and self.learnt.is_good):
+        if not (sample := self._sample):
             return mixture
-        sample = self.learnt.sample
         weights = np.exp(sample.log_weights - sample.log_mass)
         masses = np.bincount(mixture.nearest(sample.positions), weights, len(modes)) + 1e-9
         return replace(mixture, weights=masses / masses.sum())
-
-    def _starts(self, modes: list[Mode], chains: int) -> Job[list[Place]]:
-        """Well out on each mode in turn, the farthest apart first."""
-        if not modes:
-            return (yield from self._dispersed(chains))
-        order, rest = modes[:1], modes[1:]
-        while rest:
-            rest.sort(key=lambda m: min(np.linalg.norm(m.position - o.position) for o in order))
-            order.append(rest.pop())
-        places = [Place(*order[chain % len(order)][:3]) for chain in range(chains)]
-        if self.learnt and self.learnt.is_good:
-            return [self._among_the_draws(place, modes) for place in places]
-        depth = 2 * OVERDISPERSION**2 * (self.space.size + 2)
-        return (yield from together(self._toward(p, self._around(p), depth) for p in places))
-
-    def _among_the_draws(self, place: Place, modes: list[Mode]) -> Place:
-        """One of this mode's points, drawn as if the posterior were wider."""
-        assert self.learnt
-        sample, mixture = self.learnt.sample, as_mixture(self.space, modes)
-        is_own = mixture.nearest(sample.positions) == mixture.nearest(place.position[None])[0]
-        logs = sample.heights / OVERDISPERSION**2 - sample.log_proposal
-        is_own &= np.isfinite(logs) & (sample.heights > place.height - 4 * self.space.size - 12)
-        if not is_own.any():
-            return place
-        weights = tempered(logs[is_own], np.inf)
-        at = np.flatnonzero(is_own)[resampled(weights, 1, self.space.rng)[0]]
-        return Place(sample.positions[at], sample.heights[at], place.factor)
-
-    def _dispersed(self, count: int) -> Job[list[Place]]:
-        space, first = self.space, self.first
-        aims = [
-            self._around(first)
-            if space.program.initial
-            else anywhere(space.program.layout, space.rng)
-            for _ in range(count)
-        ]
-        return (yield from together(self._toward(first, aim, np.inf) for aim in aims))
-
-    def _around(self, place: Place) -> Vector:
-        noise = OVERDISPERSION * self.space.rng.standard_normal((1, self.space.size))
-        return np.asarray(self.space.moved(place.position, noise @ place.factor.T)[0])
-
-    def _toward(self, place: Place, aim: Vector, depth: float) -> Job[Place]:
-        """As near the aim as the density allows, within this depth below the place."""
-        shift = (aim - place.position)[None, self.space.moving]
-        for share in (1, -1, 0.7, -0.7, 0.4, -0.4, 0.1, 0.01):
-            position = aim[None] if share == 1 else self.space.moved(place.position, share * shift)
-            if (height := (yield from self.space.heights(position))[0]) > place.height - depth:
-                return Place(position[0], height, place.factor)
-        return place

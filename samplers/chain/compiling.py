@@ -24,7 +24,7 @@ def compile_agreeing(program: Program, starts: Matrix) -> list[str]:
     for function in program.functions.values():
         function.compile()
     density = _density(program)
-    for role in _comparable(program):
+    for role in comparable(program):
         for start in starts[:4]:
             if not _agree(*_both_ways(density, role, density.values_of(start)), same_to_rounding):
                 leave_in_python(program, [role])
@@ -39,7 +39,7 @@ def find_disagreement(
 
     Beyond, since chains never go where compiled code has wrongly made the density low.
     """
-    roles = _comparable(program)
+    roles = comparable(program)
     if not roles:
         return []
     density, values = _density(program), program.values_from(draws)
@@ -61,7 +61,7 @@ def _density(program: Program) -> Density:
     return density
 
 
-def _comparable(program: Program) -> list[str]:
+def comparable(program: Program) -> list[str]:
     """In the order in which a chain calls them: a likelihood only under a finite prior."""
     roles = [role for role, f in program.functions.items() if f.identity and f.is_translated]
     return sorted(roles, key=lambda role: (role not in DENSITY_ROLES, role == "log_likelihood"))

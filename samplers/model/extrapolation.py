@@ -21,6 +21,7 @@ KNOTS = np.array([6.0, 11.0, 16.0])
 SPACING_AT_ZERO = 2.0**-960  # a model can still multiply it by 1e-19 without losing digits
 AGREEMENT = 0.01  # between the two slopes: five times what rounding at the first knot can cause
 SLOPE_ROUNDING = 1e-14  # relative to the log-density
+DEEPEST = 1e12  # a coordinate beyond it is too coarse to lead back to the first knot
 SMALLEST_SHARE = float(np.log(SPACING_AT_ZERO))  # of a simplex's largest, as a logarithm
 
 
@@ -46,6 +47,8 @@ class Extrapolation:
         overshoots, edge = list(self._overshoots(position)), position.copy()
         for each in overshoots:
             edge[each.coordinates] += each.depth * each.inward
+        if any(each.depth > DEEPEST for each in overshoots):
+            return np.array([-np.inf, 0.0])
         at_edge = evaluate(edge)
         if not np.isfinite(at_edge[:2]).all():
             return at_edge

@@ -124,12 +124,15 @@ def test_a_flat_direction_stops_by_itself_and_is_named(sample):
 
 
 def test_divergences_that_cannot_be_cured_are_a_reason(sample):
-    assert_not_converged(
-        sample(
-            TARGETS["funnel with a gradient"].model, sampler="nuts", warmup=500, max_draws=20_000
-        ),
-        "diverged",
-    )
+    def log_density(v, x):  # more funnels than there can be hubs
+        return np.sum(-(v**2) / 32 - v - 0.5 * np.exp(-2 * v) * x**2)
+
+    def gradient(v, x):
+        return log_density(v, x), -v / 16 - 1 + np.exp(-2 * v) * x**2, -x * np.exp(-2 * v)
+
+    parameters = {"v": Real(12), "x": Real(12)}
+    model = Model(parameters=parameters, log_density=log_density, gradient=gradient)
+    assert_not_converged(sample(model, sampler="nuts", warmup=100, max_draws=1000), "diverged")
 
 
 def test_a_flat_density_on_an_interval_converges(sample):
@@ -271,7 +274,14 @@ def test_advice_offers_only_what_the_run_could_change_to(sample):
 
 
 def test_thinning_does_not_hide_a_poor_bfmi(sample):
-    model, options = TARGETS["slow energy"].model, {"sampler": "nuts", "warmup": 500, "ess": 50}
+    def log_density(x):  # a Student-t, whose scale no coordinate holds
+        return -17.5 * np.log(5 + np.sum(x**2))
+
+    def gradient(x):
+        return log_density(x), -35 * x / (5 + np.sum(x**2))
+
+    model = Model(parameters={"x": Real(30)}, log_density=log_density, gradient=gradient)
+    options = {"sampler": "nuts", "warmup": 500, "ess": 50}
     every = sample(model, thin=1, max_draws=6000, rhat=1.0001, **options)
     energy = every.sample_stats.energy.values
     by_step = np.mean(np.diff(energy) ** 2) / energy.var()

@@ -181,12 +181,16 @@ def test_a_crash_every_time_fails_and_says_where(nodes, condition, words):
 
 def test_a_hang_is_shown_and_the_time_limit_still_ends_the_run(nodes):
     model = crashing("time.sleep(1e4)", "x > 2 and not os.path.exists('crashed')")
-    process = Command(
-        "run", model, "--out", "run", "--address", nodes.address, "--max-time", "20s", "--json"
-    )
-    wait_for_status("run", lambda status: status.delays())
-    assert "has given no draw since" in mcmc("status", "run").out
-    assert process.finish().returncode == 3 and "time limit" in process.json["reasons"][0]
+    process = Command("run", model, "--out", "run", "--address", nodes.address)
+    try:
+        wait_for_status("run", lambda status: status.delays())
+        assert "has given no draw since" in mcmc("status", "run").out
+    finally:
+        process.terminate()
+        process.finish()
+    Path("crashed").unlink()
+    again = mcmc("resume", "run", "--address", nodes.address, "--max-time", "15s", "--json", code=3)
+    assert "time limit" in again.json["reasons"][0]
 
 
 def test_edits_never_join_two_models(sample):

@@ -1,0 +1,64 @@
+"""Starts that are spread wider than the posterior, so that chains which agree have had to move."""
+
+import numpy as np
+
+from samplers.adaptation.ascent import Place
+from samplers.adaptation.batches import Job, Space, together
+from samplers.adaptation.importance import Weighted
+from samplers.adaptation.modes import Mode, as_mixture
+from samplers.adaptation.starts import anywhere
+from samplers.arrays import Vector
+from samplers.diagnostics.weights import resampled, tempered
+
+OVERDISPERSION = 2.0
+
+
+def on_modes(
+    space: Space, modes: list[Mode], sample: Weighted | None, count: int
+) -> Job[list[Place]]:
+    """Well out on each mode in turn, the farthest apart first. Among these points, if given."""
+    order, rest = modes[:1], modes[1:]
+    while rest:
+        rest.sort(key=lambda m: min(np.linalg.norm(m.position - o.position) for o in order))
+        order.append(rest.pop())
+    places = [Place(*order[turn % len(order)][:3]) for turn in range(count)]
+    depth = OVERDISPERSION**2 * (space.size + 3)  # twice the mean fall of such starts
+    if sample:
+        return [_among(space, sample, place, modes, depth) for place in places]
+    return (yield from together(_toward(space, p, _around(space, p), 2 * depth) for p in places))
+
+
+def dispersed(space: Space, first: Place, count: int) -> Job[list[Place]]:
+    """Around the first start if the user gave it, and otherwise anywhere."""
+    program = space.program
+    aims = [
+        _around(space, first) if program.initial else anywhere(program.layout, space.rng)
+        for _ in range(count)
+    ]
+    return (yield from together(_toward(space, first, aim, np.inf) for aim in aims))
+
+
+def _among(space: Space, sample: Weighted, place: Place, modes: list[Mode], depth: float) -> Place:
+    mixture = as_mixture(space, modes)
+    is_own = mixture.nearest(sample.positions) == mixture.nearest(place.position[None])[0]
+    logs = sample.heights / OVERDISPERSION**2 - sample.log_proposal
+    is_own &= np.isfinite(logs) & (sample.heights > place.height - depth)
+    if not is_own.any():
+        return place
+    at = np.flatnonzero(is_own)[resampled(tempered(logs[is_own], np.inf), 1, space.rng)[0]]
+    return Place(sample.positions[at], sample.heights[at], place.factor)
+
+
+def _around(space: Space, place: Place) -> Vector:
+    noise = OVERDISPERSION * space.rng.standard_normal((1, space.size))
+    return np.asarray(space.moved(place.position, noise @ place.factor.T)[0])
+
+
+def _toward(space: Space, place: Place, aim: Vector, depth: float) -> Job[Place]:
+    """As near the aim as the density allows, within this depth below the place."""
+    shift = (aim - place.position)[None, space.moving]
+    for share in (1, -1, 0.7, -0.7, 0.4, -0.4, 0.1, 0.01):
+        position = aim[None] if share == 1 else space.moved(place.position, share * shift)
+        if (height := (yield from space.heights(position))[0]) > place.height - depth:
+            return Place(position[0], height, place.factor)
+    return place
