@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from runner.analysis.checking import check as check
+    from runner.analysis.comparison import compare as compare
     from runner.analysis.diagnosis import diagnose as diagnose
     from runner.analysis.em import monte_carlo_em as monte_carlo_em
     from runner.analysis.expectation import expectation as expectation
     from runner.analysis.exporting import export as export
+    from runner.analysis.intervals import intervals as intervals
     from runner.analysis.optimum import optimize as optimize
     from runner.analysis.prediction import predict as predict
     from runner.api import ConvergenceWarning as ConvergenceWarning
     from runner.api import load as load
     from runner.api import resume as resume
     from runner.api import sample as sample
+    from runner.report.corner_plot import corner as corner
     from runner.report.page import write_report as write_report
     from runner.study.running import run_study as run_study
 
@@ -22,9 +25,12 @@ if TYPE_CHECKING:
 _HOMES = {
     "ConvergenceWarning": "api",
     "check": "analysis.checking",
+    "compare": "analysis.comparison",
+    "corner": "report.corner_plot",
     "diagnose": "analysis.diagnosis",
     "expectation": "analysis.expectation",
     "export": "analysis.exporting",
+    "intervals": "analysis.intervals",
     "load": "api",
     "monte_carlo_em": "analysis.em",
     "optimize": "analysis.optimum",

@@ -1,21 +1,22 @@
 """Named arrays of draws as numbered scalar columns, read a few at a time."""
 
+import dataclasses
 import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from samplers.arrays import Array, Indices
+from samplers.errors import InputError, suggestion
 from samplers.model.variable import Variable
 
 BLOCK_VALUES = 1 << 22
 
 
-@dataclass
+@dataclasses.dataclass
 class Sample:
     """Equal-length chains. The posterior's columns come first, then the sampler's statistics."""
 
@@ -48,6 +49,25 @@ class Sample:
             lambda columns, start: self.reader(columns, skip + start),
         )
 
+    def unwrapped(self) -> "Sample":
+        """Each periodic scalar within half a period of its mean direction, so that it has no seam.
+
+        Such values may lie beyond the bounds, and are for statistics and plots only.
+        """
+        periods: dict[int, Any] = {
+            int(start) + element: variable.bounds_of(element)
+            for variable, start in zip(self.posterior, self._edges, strict=False)
+            for element in variable.periodic
+        }
+
+        def reader(columns: Indices, start: int) -> Array:
+            block = self.reader(columns, start)
+            for at in np.flatnonzero(np.isin(columns, list(periods))):
+                block[at] = unwrapped(block[at], *periods[columns[at]])
+            return block
+
+        return dataclasses.replace(self, reader=reader) if periods else self
+
     @functools.cached_property
     def _edges(self) -> Indices:
         return np.cumsum([0, *(v.size for v in self.posterior + self.statistics)])
@@ -63,6 +83,29 @@ class Sample:
             if variable.name == name:
                 return np.arange(self._edges[number], self._edges[number + 1])
         return np.arange(0)
+
+    def steady_columns(self, names: Sequence[str] = ()) -> Indices:
+        """Of these variables or scalars, in order; by default, of all whose length is fixed."""
+        steady = [v.name for v in self.posterior if not v.count]
+        if not names:
+            is_steady = [not variable.count for variable in self.posterior]
+            return np.flatnonzero(np.repeat(is_steady, [v.size for v in self.posterior]))
+        chosen = []
+        for name in names:
+            owner = name if name in steady else name.partition("[")[0]
+            labels = {self.label(c): c for c in self.columns(owner)} if owner in steady else {}
+            if name in steady:
+                chosen += self.columns(name).tolist()
+            elif name in labels:
+                chosen.append(labels[name])
+            else:
+                raise InputError(f"The run has no {name!r}. {suggestion(name, labels or steady)}")
+        return np.array(list(dict.fromkeys(chosen)))
+
+    def natural_density(self) -> tuple[Array, bool]:
+        """The log-density of each draw, and whether the transforms' Jacobians are out of it."""
+        jacobians = self.statistic("log_jacobian")
+        return self.statistic("lp")[0] - jacobians.sum(axis=0), bool(jacobians.size)
 
     def statistic(self, name: str) -> Array:
         return self.read(self.columns(name, statistic=True))
@@ -88,6 +131,12 @@ class Sample:
         step = max(BLOCK_VALUES // max(self.chains * self.draws, 1), 1)
         for start in range(0, len(columns), step):
             yield self.read(columns[start : start + step])
+
+
+def unwrapped(draws: Array, low: float, high: float) -> Array:
+    period = high - low
+    mean = np.angle(np.exp(2j * np.pi * (draws - low) / period).sum()) / (2 * np.pi) % 1
+    return np.asarray(draws - period * np.rint((draws - low) / period - mean))
 
 
 def read_columns(

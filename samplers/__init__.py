@@ -15,13 +15,25 @@ from samplers.model.moves import (
     Slice,
     SplitMerge,
 )
-from samplers.model.parameters import Integer, Interval, Ordered, Positive, Real, Simplex
+from samplers.model.parameters import (
+    Correlation,
+    Covariance,
+    Integer,
+    Interval,
+    Ordered,
+    Periodic,
+    Positive,
+    Real,
+    Simplex,
+)
 
 __all__ = [
     "HMC",
     "NUTS",
     "AdaptiveMetropolis",
     "BirthDeath",
+    "Correlation",
+    "Covariance",
     "Enumerate",
     "Gibbs",
     "InputError",
@@ -31,6 +43,7 @@ __all__ = [
     "Metropolis",
     "Model",
     "Ordered",
+    "Periodic",
     "Positive",
     "RandomScan",
     "Real",

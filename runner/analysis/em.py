@@ -1,9 +1,11 @@
 """Monte Carlo EM, its sample grown until each step is clear of the noise (Caffo et al. 2005)."""
 
 import secrets
+import shutil
 import tempfile
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,13 +64,17 @@ def monte_carlo_em(
     chosen = options_from({"inline": True, "seed": secrets.randbelow(10**9), **options})
     starts, _ = find_starts(program, chosen.seed or 0, 1)
     compile_agreeing(program, starts)
-    steps, ess = _Steps(program, inner, names, starts[0]), chosen.ess
-    path = [steps.named(free := starts[0][steps.coordinates])]
+    with tempfile.TemporaryDirectory() as folder:
+        steps = _Steps(program, inner, names, starts[0], Path(folder))
+        return _iterated(steps, chosen.only(options.keys() | {"inline", "seed", "ess"}), tolerance)
+
+
+def _iterated(steps: "_Steps", options: dict[str, Any], tolerance: float) -> MarginalMaximum:
+    ess = options["ess"]
+    path = [steps.named(free := steps.position[steps.coordinates])]
     for number in range(MOST_STEPS):
-        seed = int(generator_for(chosen.seed or 0, number).integers(2**62))
-        draws = steps.sample(
-            free, {**chosen.only(options.keys() | {"inline"}), "ess": ess, "seed": seed}
-        )
+        seed = int(generator_for(options["seed"], number).integers(2**62))
+        draws = steps.sample(free, options | {"ess": ess, "seed": seed})
         better, gain, error = steps.maximise(free, draws)
         free = better
         path.append(steps.named(free))
@@ -80,7 +86,10 @@ def monte_carlo_em(
 
 
 class _Steps:
-    def __init__(self, program: Program, inner: Model, names: list[str], position: Vector) -> None:
+    def __init__(
+        self, program: Program, inner: Model, names: list[str], position: Vector, folder: Path
+    ) -> None:
+        self.folder, self.runs = folder, 0
         self.program, self.names, self.position = program, names, position.copy()
         self.density = Density(program, generator_for(0))
         self.inner, self.coordinates = inner, program.layout.coordinates(names)
@@ -97,18 +106,23 @@ class _Steps:
         """Chain by draw by value."""
         data, slots = self.program.data, self.program.layout.slots
         given = {**data.used, **data.prepared, **self.named(free)}
-        with tempfile.TemporaryDirectory() as folder:
-            status = launch.start(self.inner, given, folder, options_from(options), lambda _: None)
-            if status.status != "converged":
-                raise RunError(
-                    f"The run at {self.named(free)} did not converge. {' '.join(status.reasons)}"
-                )
-            sample = open_sample(Run(folder))
-            draws = np.zeros((sample.chains, sample.draws, self.program.layout.size))
-            for variable in sample.posterior:
-                draws[..., slots[variable.name].values] = np.moveaxis(
-                    sample.read(sample.columns(variable.name)), 0, 2
-                )
+        last, out = (self.folder / str(self.runs + step) for step in (0, 1))
+        earlier = last if self.runs else None
+        if earlier:  # the posterior moves by little, so the first step's search still holds
+            options = {"explore": "off"} | options
+        status = launch.start(
+            self.inner, given, out, options_from(options), lambda _: None, earlier
+        )
+        if status.status != "converged":
+            raise RunError(
+                f"The run at {self.named(free)} did not converge. {' '.join(status.reasons)}"
+            )
+        shutil.rmtree(last, ignore_errors=True)
+        self.runs, sample = self.runs + 1, open_sample(Run(out))
+        draws = np.zeros((sample.chains, sample.draws, self.program.layout.size))
+        for variable in sample.posterior:
+            columns = sample.read(sample.columns(variable.name))
+            draws[..., slots[variable.name].values] = np.moveaxis(columns, 0, 2)
         return draws
 
     def maximise(self, free: Vector, draws: Array) -> tuple[Vector, float, float]:

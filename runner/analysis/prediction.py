@@ -10,14 +10,16 @@ from scipy.special import logsumexp
 from runner.analysis.new_data import replaced_data
 from runner.columns import BLOCK_VALUES, Sample
 from runner.coordinator.continuity import check_continuity
+from runner.inputs.bundle import unpack
 from runner.inputs.loading import Loaded, load_stored
 from runner.store.bucket import Location
-from runner.store.reader import open_sample
+from runner.store.reader import open_sample, open_tree
 from runner.store.run import Run
 from runner.store.stage import Stage
 from runner.store.table import Field, Table
 from samplers import diagnostics
 from samplers.adaptation.preflight import find_starts
+from samplers.arrays import Array
 from samplers.chain.snapshot import generator_for
 from samplers.errors import InputError
 from samplers.frontends.protocol import PerDraw
@@ -26,6 +28,8 @@ from samplers.model.variable import Variable, check_names
 if TYPE_CHECKING:
     from xarray import DataTree
 
+SUMMED = "`log_likelihood` returns its sum. For LOO, return one term an observation."
+LOO_DRAWS = 4000  # of all chains; more only cost memory, since the data set the error
 STREAM = 2**32  # a spawn key that no chain has
 
 
@@ -48,21 +52,19 @@ def add_predictions(
     run: Run, data: Any, model: Any, log_likelihood: bool, seed: int | None
 ) -> list[str]:
     """Returns the groups that it wrote."""
-    sample, epoch = open_sample(run), run.latest_epoch()
+    sample = open_sample(run)
     run.borrow()
-    loaded, edited = load_stored(run, epoch.inputs, model)
     if seed is not None and seed < 0:
         raise InputError("The seed cannot be negative.")
-    seed = (epoch.options.seed or 0) if seed is None else seed
-    find_starts(loaded.program, epoch.options.seed or 0, 1)
-    check_continuity(run, loaded.program, edited)
+    loaded, seed = (
+        _own_model(run, model),
+        (run.latest_epoch().options.seed or 0) if seed is None else seed,
+    )
     jobs = _jobs(loaded, data, log_likelihood)
     rng, stage = generator_for(seed, STREAM), Stage(run)
     shapes = {group: _variables(job(sample.rows(0, 1)[:1, 0], rng)) for group, job in jobs.items()}
     if log_likelihood and not any(variable.shape for variable in shapes["log_likelihood"]):
-        raise InputError(
-            "`log_likelihood` returns its sum. For LOO, return one term an observation."
-        )
+        raise InputError(SUMMED)
     stale = () if data is None else ("predictive_density", "predictions_log_likelihood")
     for group in (*jobs, *stale):
         stage.remove(group)
@@ -80,6 +82,33 @@ def add_predictions(
             _add_density(stage, Sample(table.chains, table.draws, variables, [], table.read))
     stage.publish()
     return list(jobs)
+
+
+def _own_model(run: Run, model: Any) -> Loaded:
+    epoch = run.latest_epoch()
+    loaded, edited = load_stored(run, epoch.inputs, model)
+    find_starts(loaded.program, epoch.options.seed or 0, 1)
+    check_continuity(run, loaded.program, edited)
+    return loaded
+
+
+def pointwise_likelihood(run: Run) -> Array:
+    """Chain by draw by observation: as stored, or else from the run's model, without storing."""
+    sample, tree = open_sample(run), open_tree(run)
+    stride = -(-sample.chains * sample.draws // LOO_DRAWS)
+    stored = tree["log_likelihood"].data_vars if "log_likelihood" in tree.children else {}
+    terms = [array[:, ::stride].values for array in stored.values()]
+    if not terms:
+        if not unpack(run, run.latest_epoch().inputs).source:
+            raise InputError("Add it with `runner.predict(run, model=..., log_likelihood=True)`.")
+        if not (job := _own_model(run, None).front_end.likelihood(None)):
+            raise InputError("Its model gives no likelihood for each observation.")
+        rows = np.moveaxis(sample.spaced(np.arange(sample.posterior_width), stride), 0, 2)
+        results = job(np.concatenate(rows), generator_for(0, STREAM))
+        terms = [each.reshape(*rows.shape[:2], *each.shape[1:]) for each in results.values()]
+    if all(each.ndim == 2 for each in terms):
+        raise InputError(SUMMED)
+    return np.concatenate([each.reshape(*each.shape[:2], -1) for each in terms], axis=2)
 
 
 def _jobs(loaded: Loaded, data: Any, log_likelihood: bool) -> dict[str, PerDraw]:

@@ -1,7 +1,7 @@
 """The table of a run: estimates with their Monte Carlo errors, and how the moves fared."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -33,9 +33,8 @@ class Summary(msgspec.Struct):
 
 
 @np.errstate(all="ignore")
-def summarise(sample: Sample, groups: int | None = None) -> Summary:
-    steady = [not variable.count for variable in sample.posterior]
-    columns = np.flatnonzero(np.repeat(steady, [variable.size for variable in sample.posterior]))
+def summarise(sample: Sample, groups: int | None = None, names: Sequence[str] = ()) -> Summary:
+    sample, columns = sample.unwrapped(), np.sort(sample.steady_columns(names))
     rows = [row for block in sample.blocks(columns) for row in _rows(block, groups)]
     moves = next((v.coords["move"] for v in sample.statistics if v.name == "acceptance"), [])
     rates = [
@@ -69,13 +68,18 @@ def acceptance_table(summary: Summary) -> Table:
     return ["acceptance", *summary.acceptance_by_move], rows
 
 
+def decimals(spread: float) -> str:
+    """The format that shows three digits of it."""
+    is_plain = 1e-5 < spread < 1e7
+    return f".{max(2 - math.floor(math.log10(spread)), 0)}f" if is_plain else ".9g"
+
+
 def _cells(row: dict[str, Any]) -> list[str]:
     if row["constant"]:
         return [figure(row["mean"], ".6g"), "constant", *[""] * (len(COLUMNS) - 2)]
     # The estimates share the decimals of three digits of the sd, so that they line up.
-    is_plain = 1e-5 < row["sd"] < 1e7
-    places = f".{max(2 - math.floor(math.log10(row['sd'])), 0)}f" if is_plain else ".9g"
-    styles = dict.fromkeys(COLUMNS, places) | {"sd": places if is_plain else ".3g"} | STYLES
+    places = decimals(row["sd"])
+    styles = dict.fromkeys(COLUMNS, places) | {"sd": places if "f" in places else ".3g"} | STYLES
     return [figure(row[name], styles[name]) for name in COLUMNS]
 
 

@@ -24,7 +24,10 @@ RunName = Annotated[str, Argument(metavar="RUN", help="A run's folder or object-
 DataFile = Annotated[Path | None, _option("CSV, Excel, Parquet, JSON or NPZ.", "FILE")]
 Repaired = Annotated[str | None, _option("A repaired model file with the same density.", "FILE")]
 Out = Annotated[str | None, _option("A folder or object-store URL. [under mcmc-runs/]", "RUN")]
+Initial = Annotated[str | None, _option("Start from this run's draws and tuning.", "RUN")]
 Config = Annotated[Path | None, _option("A TOML file of these options.", "FILE")]
+Variables = Annotated[list[str] | None, _option("Only this, or one scalar; repeatable.", "NAME")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that exists.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 
 RUN_OPTIONS: dict[str, tuple[Any, str | None, str]] = {

@@ -42,6 +42,14 @@ def say(text: Any) -> None:
     console().print(text, soft_wrap=True)
 
 
+def warn_unless_converged(status: Any) -> None:
+    """Where the verdict is not part of the output."""
+    from runner.display import outcome
+
+    if status.status != "converged":
+        print(outcome(status).plain, file=sys.stderr)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Never cut to the terminal's width: a shortened number is a wrong one."""
     lines = [

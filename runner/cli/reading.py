@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from runner.cli import arguments as arg
-from runner.cli.output import EXIT_CODES, print_json, print_summary, say
+from runner.cli.output import (
+    EXIT_CODES,
+    guarded_stdout,
+    print_json,
+    print_summary,
+    print_table,
+    say,
+    warn_unless_converged,
+)
 
 app = typer.Typer()
 
@@ -41,19 +49,72 @@ def status(
 
 
 @app.command()
-def summary(run: arg.RunName, json: arg.Json = False) -> None:
+def summary(
+    run: arg.RunName,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Medians, intervals of this probability, the best point."),
+    ] = None,
+    latex: Annotated[bool, typer.Option("--latex", help="Those as a table. [P = 0.6827]")] = False,
+    variable: arg.Variables = None,
+    json: arg.Json = False,
+) -> None:
     """Means, quantiles, Monte Carlo errors, diagnostics and acceptance rates."""
+    from runner.analysis.intervals import ONE_SIGMA, intervals
     from runner.analysis.summary import summarise
     from runner.display import outcome
     from runner.store.reader import open_sample
     from runner.store.run import Run
 
-    stored = Run(run)
-    table = summarise(open_sample(stored), stored.manifest().first.options.groups)
+    stored, names = Run(run), variable or ()
+    status = stored.status()
+    if interval is None and not latex:
+        table = summarise(open_sample(stored), stored.manifest().first.options.groups, names)
+        if json:
+            return print_json(status, table)
+        print_summary(table)
+    else:
+        found = intervals(run, ONE_SIGMA if interval is None else interval, names)
+        if json:
+            return print_json(status, found, {"latex": found.latex()} if latex else {})
+        if latex:
+            print(found.latex())
+            return warn_unless_converged(status)
+        print_table(*found.table())
+        say(found.caption())
+    say(outcome(status))
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Of the same observations.")],
+    json: arg.Json = False,
+) -> None:
+    """Evidence and LOO side by side, with their errors."""
+    from runner.analysis.comparison import compare
+
+    with guarded_stdout():
+        comparison = compare(*runs)
     if json:
-        return print_json(stored.status(), table)
-    print_summary(table)
-    say(outcome(stored.status()))
+        return print_json(comparison)
+    print_table(*comparison.table())
+    for note in comparison.notes:
+        say(note)
+
+
+@app.command()
+def corner(
+    run: arg.RunName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Ending in .png or .pdf.")],
+    variable: arg.Variables = None,
+    overwrite: arg.Overwrite = False,
+) -> None:
+    """Draw a corner plot."""
+    from runner.report.corner_plot import corner
+    from runner.store.run import Run
+
+    corner(run, file, variable or (), overwrite=overwrite)
+    warn_unless_converged(Run(run).status())
 
 
 @app.command()
@@ -116,10 +177,10 @@ def report(
 @app.command()
 def export(
     run: arg.RunName,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Ending in .nc or .csv.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite")] = False,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Ending in .nc, .csv or .txt.")],
+    overwrite: arg.Overwrite = False,
 ) -> None:
-    """Write a run as NetCDF or CSV."""
+    """Write a run as NetCDF, CSV or GetDist's files."""
     from runner.analysis.exporting import export
 
     export(run, file, overwrite=overwrite)

@@ -21,6 +21,7 @@ from runner.options import NAMES, PLACEMENT, STOPPING, WHERE, options_from, unde
 from samplers.errors import InputError, RunError
 
 app = typer.Typer()
+PATHS = ("data", "out", "initial")
 SUMMARISED_VALUES = 300_000  # a larger run's table waits for `mcmc summary`
 SUMMARISED_SCALARS = 40
 
@@ -31,19 +32,20 @@ def run(
     model: arg.ModelName,
     data: arg.DataFile = None,
     out: arg.Out = None,
+    initial: arg.Initial = None,
     config: arg.Config = None,
     json: arg.Json = False,
     **given: Any,
 ) -> None:
     """Sample a model until its chains agree."""
     filed = _configured(config)
-    paths = {name: filed.pop(name, None) for name in ("data", "out")}
+    paths = {name: filed.pop(name, None) for name in PATHS}
     options_from(filed, NAMES)
     options = options_from(filed | given)
     from runner.coordinator.launch import start
 
-    data, out = data or paths["data"], out or paths["out"]
-    _finish(lambda observer: start(model, data, out, options, observer), json)
+    data, out, initial = data or paths["data"], out or paths["out"], initial or paths["initial"]
+    _finish(lambda observer: start(model, data, out, options, observer, initial), json)
 
 
 @app.command()
@@ -64,7 +66,7 @@ def resume(
 def _configured(path: Path | None) -> dict[str, Any]:
     """Its paths are relative to the file."""
     filed = underscored(read_toml(path)) if path else {}
-    for name in filed.keys() & {"data", "out"}:
+    for name in filed.keys() & PATHS:
         if not isinstance(filed[name], str):
             raise InputError(f"`{name}` in {path} must be a path in quotes.")
         if path and "://" not in filed[name]:

@@ -81,7 +81,7 @@ def judge(
     """A watchlist saves time while the answer is no. Convergence is always judged on everything."""
     if sample.draws < FEWEST_DRAWS:
         return Verdict([Finding(f"{sample.draws} draws a chain are too few to judge.")])
-    columns = monitored(sample, target.monitor)
+    sample, columns = sample.unwrapped(), monitored(sample, target.monitor)
     if watchlist and len(columns) > 2 * len(watchlist):
         screened, _ = _judged(sample, np.array(sorted(watchlist)), target, given)
         if screened.findings and not screened.hopeless:

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from runner.coordinator.ledger import decision
+from runner.coordinator.ledger import decision, published_phase
 from runner.store.bucket import StoreError
 from runner.store.reader import open_sample
 from runner.store.run import Run
@@ -62,6 +62,8 @@ def _first_difference(run: Run, program: Program, count: int) -> str:
         sample = open_sample(run)
     except InputError:
         return ""
+    if layout.periodic.size and (phase := published_phase(run)):
+        layout.place_seams(phase.seams)
     densities = sample.statistic("lp")[0, :2]
     spaced = np.linspace(0, sample.draws - 1, count).astype(int)
     blocks = sample.blocks(np.arange(min(sample.posterior_width, EXTREME_COLUMNS)))
@@ -77,6 +79,7 @@ def _first_difference(run: Run, program: Program, count: int) -> str:
             if not layout.is_beside_a_bound(position) and (difference := moved(position, was)):
                 return difference
             again = density.stored_row_values(values[None])[0]
+            again[again.size - program.blob_size :] = row[again.size - program.blob_size :]
             if not np.allclose(again, row, rtol=TOLERANCE, atol=TOLERANCE, equal_nan=True):
                 return f"`derived` gives other values at {layout.describe(values)}."
     return ""

@@ -17,10 +17,12 @@ from samplers.adaptation.phase import Phase
 from samplers.arrays import Indices, Matrix, Vector
 from samplers.chain.snapshot import Snapshot
 from samplers.errors import RunError
+from samplers.model.program import Program
 from samplers.native.build import known_code
 
 ROUND_TRIP = 0.002  # seconds; less work than this is not worth an actor of its own
 WORTH_STORING = 1e-4  # seconds a point
+BLOCK = 256  # points in one call of a vectorised density
 Key = tuple[bool, bytes]  # whether it has the gradient, and the position
 
 
@@ -28,9 +30,14 @@ class Evaluator:
     """The clock decides who evaluates a point and whether it is stored, and never its value."""
 
     def __init__(
-        self, dispatcher: Dispatcher, statuses: list[ChainStatus], attend: Callable[[], None]
+        self,
+        program: Program,
+        dispatcher: Dispatcher,
+        statuses: list[ChainStatus],
+        attend: Callable[[], None],
     ) -> None:
         self.dispatcher, self.statuses, self.attend = dispatcher, statuses, attend
+        self.program = program
         self.seconds_a_point: float | None = None
         self.row = 0  # of the phase; what is stored now may go once the trace has passed it
         self._known: dict[Key, Vector] = {}
@@ -43,7 +50,7 @@ class Evaluator:
             is_ours = key.startswith(f"segments/{phase.index}-") and "-evaluated-" in key
             if is_ours and (segment := recover(self.dispatcher.bucket, key)):
                 positions, values = segment.rows["positions"], segment.rows["values"]
-                with_gradient = values.shape[1] > Batch(positions).blank().shape[1]
+                with_gradient = values.shape[1] > Batch(positions).blank(self.program).shape[1]
                 self._known |= _by_key(Batch(positions, with_gradient), values)
 
     def remember(self, batch: Batch, values: Matrix) -> None:
@@ -51,7 +58,7 @@ class Evaluator:
         self._known |= _by_key(batch, values)
 
     def values(self, batch: Batch) -> Matrix:
-        values, waiting = batch.blank(), np.arange(len(batch.positions))
+        values, waiting = batch.blank(self.program), np.arange(len(batch.positions))
         if self._known:
             found = [self._known.pop((batch.with_gradient, p.tobytes()), None) for p in batch[0]]
             waiting = waiting[[row is None for row in found]]
@@ -62,7 +69,7 @@ class Evaluator:
         while waiting.size or running:
             self.attend()
             while waiting.size and pool.has_room():
-                places, waiting = np.split(waiting, [self._errand_size(share, crashes)])
+                places, waiting = np.split(waiting, [self._errand_size(waiting, share, crashes)])
                 pool.submit(self._errand(batch, places), 0)
                 running[places[0]] = time.time()
             for errand, result in pool.collect(WAIT):
@@ -81,9 +88,11 @@ class Evaluator:
 
     def _errand(self, batch: Batch, places: Indices) -> Errand:
         part = batch._replace(positions=batch.positions[places])
-        return Errand(part, places, self.phase.uncompiled, dict(known_code))
+        return Errand(part, places, self.phase.uncompiled, self.phase.seams, dict(known_code))
 
-    def _errand_size(self, share: int, crashes: int) -> int:
+    def _errand_size(self, waiting: Indices, share: int, crashes: int) -> int:
+        if self.program.batched:  # a row's rounding may depend on its company
+            return int(np.sum(waiting[:BLOCK] // BLOCK == waiting[0] // BLOCK))
         if not self.seconds_a_point:
             return 1
         seconds = max(share * self.seconds_a_point, ROUND_TRIP)

@@ -10,10 +10,10 @@ from runner.store.bucket import Bucket
 from runner.store.segments import ResumePoints, Segment, commit, recover, segment_key
 from runner.store.status import ChainStatus
 from runner.workers import Lost, Pool
-from runner.workers.chains import Delivery, Task, joined
+from runner.workers.chains import Delivery, Task
 from samplers.adaptation.phase import Phase
 from samplers.arrays import Matrix
-from samplers.chain.snapshot import Rows, Snapshot
+from samplers.chain.snapshot import Rows, Snapshot, joined
 from samplers.errors import RunError
 from samplers.native.build import known_code
 

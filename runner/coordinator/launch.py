@@ -15,6 +15,7 @@ import scipy.linalg  # noqa: F401  (loads its BLAS, so that the limit on threads
 from threadpoolctl import threadpool_limits
 
 from runner.convergence.rule import check_monitored
+from runner.coordinator import earlier
 from runner.coordinator.continuity import check_continuity
 from runner.coordinator.feed import Dispatcher
 from runner.coordinator.ledger import Ledger
@@ -42,7 +43,12 @@ FEW_STARTS = 4
 
 
 def start(
-    model: Any, data: Any, out: Location | None, options: Options, observer: Observer
+    model: Any,
+    data: Any,
+    out: Location | None,
+    options: Options,
+    observer: Observer,
+    initial: Location | None = None,
 ) -> Status:
     watch = Watch()
     with watch.signals():
@@ -52,6 +58,9 @@ def start(
         run = Run(out or _fresh_folder(loaded.name))
         run.check_vacant()
         with _launched(run, loaded, options, watch) as launch:
+            inherited = (
+                None if initial is None else earlier.sampling_phase(Run(initial), loaded.program)
+            )
             run.bucket.check_can_hold(array_names(loaded.program))
             key, inputs = bundle.pack(loaded.source, loaded.program.data.used, loaded.data_file)
             created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -63,6 +72,8 @@ def start(
                 moves=[planned.label for planned in program.schedule.moves],
                 first=epoch,
             )
+            if inherited:
+                earlier.keep(run, epoch.token, inherited)
             run.create(manifest, inputs)
             return launch.coordinate(epoch, observer)
 
@@ -153,7 +164,9 @@ class Launch:
             with self.watch.beating(run, status, options.max_time):
                 observer(status)
                 coordinator = self._coordinator(epoch, status, observer)
-                first = coordinator.planner.first(self.starts, options.chains, self.evaluations)
+                first = coordinator.planner.first(
+                    self.starts, options.chains, self.evaluations, earlier.kept(run)
+                )
                 halt = self.pool.halt if self.pool.is_inline else lambda: None
                 with self.watch.gracefully(halt):
                     coordinator.run(first, insist=insist)

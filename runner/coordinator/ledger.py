@@ -7,7 +7,8 @@ from runner.store.bucket import StoreError
 from runner.store.migration import migrated
 from runner.store.run import Run, unsealed
 from runner.store.segments import ResumePoints, drop_published
-from runner.store.trace import Trace
+from runner.store.stage import Stage
+from runner.store.trace import Trace, read_mark
 from samplers.adaptation.phase import Phase
 from samplers.records import decode, encode
 
@@ -19,6 +20,11 @@ LONGEST_PAUSE = 30.0
 def decision(run: Run, index: int) -> Phase | None:
     body = unsealed(run.bucket.get(f"decisions/{index:06}"))
     return decode(migrated(body), Phase) if body else None
+
+
+def published_phase(run: Run) -> Phase | None:
+    """The one that the trace has reached."""
+    return decision(run, read_mark(Stage(run)).phase)
 
 
 class Ledger:

@@ -18,13 +18,13 @@ from runner.options import Options
 from runner.store.bucket import StoreError, Superseded
 from runner.store.segments import read_resume_points
 from runner.store.status import State, Status
-from runner.workers.chains import joined, row_maker
+from runner.workers.chains import row_maker
 from samplers.adaptation.batches import CALLS, Batch, completed
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.warmup import Planner
 from samplers.arrays import Matrix
 from samplers.chain.compiling import find_disagreement, leave_in_python
-from samplers.chain.snapshot import Rows, generator_for
+from samplers.chain.snapshot import Rows, generator_for, joined
 from samplers.errors import RunError
 from samplers.kernels.sweep import EVALUATIONS
 
@@ -48,7 +48,7 @@ class Coordinator:
         self.target, self.watch, self.status, self.observer = target, watch, status, observer
         self.feed: Feed | None = None
         self.monitor: Monitor | None = None
-        self.evaluator = Evaluator(dispatcher, status.chains, self._attend)
+        self.evaluator = Evaluator(planner.program, dispatcher, status.chains, self._attend)
         status.notes = ledger.mark.notes
 
     def run(self, first: Phase, *, insist: bool = False) -> None:
@@ -91,6 +91,7 @@ class Coordinator:
         status.sampler = [tuning.name for tuning in phase.tunings]
         self.evaluator.begin(phase)
         leave_in_python(self.planner.program, phase.uncompiled)
+        self.planner.program.layout.place_seams(phase.seams)
         if phase.kind != "search":  # compiles its kernels once, for all actors
             row_maker(self.planner.program, phase, 0, 0)
         if phase.gives_draws:
@@ -104,7 +105,8 @@ class Coordinator:
 
         self.feed = None
         following = completed(self.planner.searched(phase), evaluate)
-        return replace(following, evaluations=self.status.evaluations)
+        own = following.evaluations - phase.evaluations  # the planner's
+        return replace(following, evaluations=self.status.evaluations + own)
 
     def _tune(self, first: Phase, phase: Phase) -> Phase:
         if phase.kind == "search":

@@ -8,8 +8,7 @@ import numpy as np
 
 from runner.coordinator.evaluator import Evaluator
 from runner.coordinator.feed import Feed
-from samplers.adaptation.batches import CALLS, LOG_LIKELIHOOD, LOG_PRIOR, Batch
-from samplers.adaptation.families import Fitted
+from samplers.adaptation.batches import CALLS, GRADIENT, LOG_LIKELIHOOD, LOG_PRIOR, Batch
 from samplers.adaptation.phase import Phase
 from samplers.chain.snapshot import proposal_generator, restore
 from samplers.errors import RunError
@@ -20,13 +19,13 @@ LEAST_TURNS = 8  # points for each worker at a time, so that few idle at the end
 
 def is_worth_prefetching(phase: Phase, evaluator: Evaluator) -> bool:
     is_slow = (evaluator.seconds_a_point or SLOW) >= SLOW
-    return phase.is_independent and is_slow and evaluator.dispatcher.pool.size > phase.chains
+    is_wide = evaluator.dispatcher.pool.size > phase.chains and not evaluator.program.batched
+    return phase.is_independent and is_slow and is_wide
 
 
 def prefetched(feed: Feed, goal: int, seed: int, evaluator: Evaluator) -> int:
     """Hands the values to the chains' buffers, and returns the row up to which they reach."""
-    phase, dispatcher, (fit,) = feed.phase, feed.dispatcher, feed.phase.tunings
-    assert isinstance(fit, Fitted)
+    phase, dispatcher = feed.phase, feed.dispatcher
     turns = max(dispatcher.task_seconds / (evaluator.seconds_a_point or np.inf), LEAST_TURNS)
     steps = turns * dispatcher.pool.size / phase.chains
     goal = min(goal, feed.taken + int(steps / phase.thin) + 1)
@@ -35,8 +34,7 @@ def prefetched(feed: Feed, goal: int, seed: int, evaluator: Evaluator) -> int:
         rng = proposal_generator(seed, chain, phase.index)
         if buffer.end:
             restore(rng, buffer.end.proposal_generator)
-        steps, share = max(goal - buffer.rows, 0) * phase.thin, fit.shares[0]
-        parts.append(fit.draw(rng, int(steps * share + np.sqrt(steps * share * (1 - share)))))
+        parts.append(phase.proposals(rng, max(goal - buffer.rows, 0)))
     batch, evaluator.row = Batch(np.concatenate(parts)), goal
     try:
         values = evaluator.values(batch)
@@ -48,7 +46,7 @@ def prefetched(feed: Feed, goal: int, seed: int, evaluator: Evaluator) -> int:
         # The chain itself must meet an undefined point, or one that takes several calls.
         terms = own[:, [LOG_PRIOR, LOG_LIKELIHOOD]]
         is_plain = (own[:, CALLS] == 1) & ~np.isnan(terms).any(axis=1)
-        buffer.known = np.hstack([positions, terms])[is_plain]
+        buffer.known = np.hstack([positions, terms, own[:, GRADIENT:]])[is_plain]
         spare = slice(-int(3 * np.sqrt(len(own))) - 1, None)  # which the chain may not reach
         evaluator.remember(Batch(positions[spare]), own[spare])
     return goal

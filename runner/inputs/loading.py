@@ -15,7 +15,7 @@ from runner.inputs.source import Source
 from runner.store.bucket import StoreError
 from runner.store.run import Run
 from samplers.errors import InputError
-from samplers.frontends import flat, front_end_of, open_model, portable
+from samplers.frontends import flat_options, front_end_of, open_model, portable
 from samplers.frontends.protocol import FrontEnd
 from samplers.model.program import Program
 
@@ -52,7 +52,7 @@ def load_model(model: Any, data: Any = None, values: Mapping[str, Any] | None = 
     model = open_model() if model is None else portable(model)
     if isinstance(model, str | os.PathLike):
         model = Source.at(os.fspath(model))
-    given = data if flat.is_given(data) else read_data(data)
+    given = data if flat_options.is_given(data) else read_data(data)
     front_end = bound(model, ChainMap(dict(values), cast(Any, given)) if values else given, None)
     check_codes(given, front_end.program.data)
     is_file = isinstance(data, str | os.PathLike)
@@ -75,7 +75,11 @@ def load_stored(
             "Pass it again, as model=..."
         )
     if missing := [name for name in stored.origin.unstored if name not in read_data(data)]:
-        again = "`args` and `kwargs`" if flat.is_given(stored.data) else "the data"
+        again = (
+            "`args`, `kwargs` or `prior_transform`"
+            if flat_options.is_given(stored.data)
+            else "the data"
+        )
         raise InputError(f"The run could not keep the objects {missing}. Pass {again} again.")
     if data is None or isinstance(data, Mapping):
         loaded = load_model(

@@ -14,8 +14,8 @@ from runner.inputs.source import Source
 from samplers.adaptation.preflight import describe_derived
 from samplers.chain.compiling import compile_as_before
 from samplers.errors import InputError
+from samplers.frontends import stating_names
 from samplers.frontends.protocol import FrontEnd
-from samplers.model.definition import FIELDS
 from samplers.model.program import Program
 from samplers.model.variable import Variable
 from samplers.native.build import is_portable
@@ -76,7 +76,7 @@ def _is_plain(value: Any) -> bool:
 def _pickled(model: Any) -> bytes:
     """By value, with the user's own modules, which another machine does not have."""
     if isinstance(model, types.ModuleType):
-        model = {name: value for name, value in vars(model).items() if name in (*FIELDS, "model")}
+        model = stating_names(vars(model))
     registered = cloudpickle.list_registry_pickle_by_value()
     modules = [m for n, m in list(sys.modules.items()) if is_users(m) and n == m.__name__]
     modules = [module for module in modules if module.__name__ not in registered]

@@ -17,9 +17,10 @@ from runner.analysis.summary import (
     summarise,
 )
 from runner.columns import Sample
+from runner.files import written_aside
 from runner.report import plots
 from runner.report.classifier import r_star
-from runner.store.bucket import Location, StoreError
+from runner.store.bucket import Location
 from runner.store.reader import open_sample, read_group
 from runner.store.run import Run
 from runner.store.status import Status
@@ -44,10 +45,8 @@ def write_report(path: Location, out: str | os.PathLike[str] | None = None) -> s
         return f"{run.url}/report.html"
     if Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} must end in .html.")
-    try:
-        Path(out).write_bytes(page)
-    except OSError as error:
-        raise StoreError(f"Cannot write {out}: {error.strerror}.") from None
+    with written_aside(Path(out)) as aside:
+        aside.write_bytes(page)
     return os.fspath(out)
 
 
@@ -87,7 +86,7 @@ def _of_run(run: Run) -> dict[str, Any]:
     status, manifest = run.status(), run.manifest()
     lines = display.outcome(status).plain.split("\n- ")[0].split("\n")
     try:
-        sample = open_sample(run)
+        sample = open_sample(run).unwrapped()
     except InputError:
         sample = None
     has_draws = sample and sample.draws >= FEWEST_DRAWS
@@ -162,7 +161,7 @@ def _draw_sections(
 ) -> list[dict[str, Any]]:
     kept = plots.Excerpt.of(sample, chosen)
     try:
-        warmup = plots.Excerpt.of(open_sample(run, "warmup_"), chosen)
+        warmup = plots.Excerpt.of(open_sample(run, "warmup_").unwrapped(), chosen)
     except InputError:
         warmup = None
     which = f"The {len(chosen)} worst of {total:,} scalars. " if total > len(chosen) else ""

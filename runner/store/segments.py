@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.store.bucket import Bucket
-from runner.store.run import sealed, unsealed
+from runner.store.run import FORMAT, sealed, unsealed
 from samplers.chain.snapshot import Rows, Snapshot
 from samplers.records import decode, encode
 
@@ -23,7 +23,7 @@ class Segment(NamedTuple):
 
 def segment_key(phase: int, chain: int, start: Snapshot | None) -> str:
     """Named after the state that it starts from, so it can only continue that very history."""
-    digest = hashlib.sha256(encode(start)).hexdigest()[:16]
+    digest = hashlib.sha256(encode((FORMAT, start))).hexdigest()[:16]
     return f"segments/{phase}-{chain}-{start.rows if start else 0}-{digest}.zip"
 
 

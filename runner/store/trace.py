@@ -62,10 +62,14 @@ class Mark(msgspec.Struct):
     notes: list[str] = []
 
 
+def read_mark(stage: Stage) -> Mark:
+    return msgspec.json.decode(stage.attributes.get("mark", "{}"), type=Mark)
+
+
 class Trace:
     def __init__(self, run: Run, program: Program, chains: int, attributes: dict[str, Any]) -> None:
         self.stage, self.program, self.chains = Stage(run), program, chains
-        self.mark = msgspec.json.decode(self.stage.attributes.get("mark", "{}"), type=Mark)
+        self.mark = read_mark(self.stage)
         self.stage.attributes |= {**attributes, "format": FORMAT}
         for group, data in _data_groups(program).items():
             for variable, value in data.values():
@@ -113,6 +117,8 @@ class Trace:
             self.statistics += map(_statistic, ("log_weight", "n_proposals", "log_weight_sum"))
         if any(tuning.uses_gradient for tuning in phase.tunings):
             self.statistics.append(_statistic("energy"))
+        if not self.program.layout.has_hidden_jacobian:
+            self.statistics.append(_statistic("log_jacobian"))
         if phase.modes:
             self.statistics.append(_statistic("mode"))
         if phase.tempering:

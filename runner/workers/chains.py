@@ -12,10 +12,10 @@ from samplers.adaptation.batches import Batch, evaluated
 from samplers.adaptation.phase import Phase
 from samplers.adaptation.probe import Prober
 from samplers.adaptation.tasks import Tasks
-from samplers.arrays import Indices, Matrix
+from samplers.arrays import Indices, Matrix, Vector
 from samplers.chain.advancing import Chain
 from samplers.chain.compiling import leave_in_python
-from samplers.chain.snapshot import Rows, Snapshot, generator_for
+from samplers.chain.snapshot import Rows, Snapshot, generator_for, joined
 from samplers.errors import InputError, RunError
 from samplers.kernels.density import Density, Halted
 from samplers.model.program import Program
@@ -52,6 +52,7 @@ class Errand(NamedTuple):
     batch: Batch
     places: Indices  # of its points in the whole
     uncompiled: list[str]
+    seams: Vector
     code: dict[str, MachineCode]
 
 
@@ -61,14 +62,9 @@ class Evaluation(NamedTuple):
     failure: RunError | None = None
 
 
-def joined(parts: list[Rows], axis: int = 0) -> Rows:
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
-
-
 def row_maker(program: Program, phase: Phase, seed: int, number: int) -> Chain | Tasks:
     leave_in_python(program, phase.uncompiled)
+    program.layout.place_seams(phase.seams)
     kind = Chain if phase.gives_draws else Prober
     return kind(program, phase, seed, number)
 
@@ -96,6 +92,7 @@ class ChainWorker:
         if not self._for_errands or self._for_errands[0] != errand.uncompiled:
             leave_in_python(self.program, errand.uncompiled)
             self._for_errands = errand.uncompiled, Density(self.program, generator_for(self.seed))
+        self.program.layout.place_seams(errand.seams)
         self._density, began, failure = self._for_errands[1], time.monotonic(), None
         try:
             if not self._halted:
@@ -140,7 +137,8 @@ class ChainWorker:
             del self._live[stale]
         chain = live or row_maker(self.program, task.phase, self.seed, task.chain)
         self._density = chain.density
-        chain.density.target.known = task.known
+        if task.known.size:
+            chain.density.target.known = task.known
         if not live:
             chain.begin(task.start)
         return chain

@@ -13,7 +13,7 @@ from samplers.kernels.density import Density
 from samplers.model.program import Program
 
 Result = TypeVar("Result")
-# The columns of a batch's values. The gradient follows, if it was asked for.
+# The columns of a batch's values. The gradient follows, if it was asked for, and then any blobs.
 CALLS, LOG_PRIOR, LOG_LIKELIHOOD, HEIGHT, GRADIENT = range(5)
 
 
@@ -21,8 +21,8 @@ class Batch(NamedTuple):
     positions: Matrix
     with_gradient: bool = False
 
-    def blank(self) -> Matrix:
-        width = GRADIENT + self.with_gradient * self.positions.shape[1]
+    def blank(self, program: Program) -> Matrix:
+        width = GRADIENT + self.with_gradient * self.positions.shape[1] + program.blob_size
         return np.zeros((len(self.positions), width))
 
 
@@ -30,12 +30,16 @@ Job = Generator[Batch, Matrix, Result]
 
 
 def evaluated(density: Density, batch: Batch) -> Matrix:
-    target, point, values = density.target, density.target.current, batch.blank()
+    target, point, values = density.target, density.target.current, batch.blank(density.program)
+    if density.batched and not batch.with_gradient:
+        density.evaluate_ahead(batch.positions)
     for position, row in zip(batch.positions, values, strict=True):
         before, height = target.evaluations, density.at(position, gradient=batch.with_gradient)
         row[:GRADIENT] = target.evaluations - before, point.log_prior, point.log_likelihood, height
         if batch.with_gradient and height > -np.inf:
-            row[GRADIENT:] = point.gradient
+            row[GRADIENT : GRADIENT + position.size] = point.gradient
+        if point.blobs.size:
+            row[-point.blobs.size :] = point.blobs
     return values
 
 
@@ -87,7 +91,7 @@ class Space:
         """The log-densities, and their gradients in the moving coordinates if those are wanted."""
         self.spent += len(positions)
         batch = Batch(positions, with_gradient)
-        values = (yield batch) if len(positions) else batch.blank()
+        values = (yield batch) if len(positions) else batch.blank(self.program)
         return values[:, HEIGHT], values[:, GRADIENT + self.moving[: self.size * with_gradient]]
 
     def heights(self, positions: Matrix) -> Job[Vector]:

@@ -6,7 +6,7 @@ from samplers.adaptation.ascent import Place
 from samplers.adaptation.batches import Job, Space, together
 from samplers.adaptation.importance import Weighted
 from samplers.adaptation.modes import Mode, as_mixture
-from samplers.adaptation.starts import anywhere
+from samplers.adaptation.starts import anywhere, from_prior
 from samplers.arrays import Vector
 from samplers.diagnostics.weights import resampled, tempered
 
@@ -35,6 +35,8 @@ def dispersed(space: Space, first: Place, count: int) -> Job[list[Place]]:
         _around(space, first) if program.initial else anywhere(program.layout, space.rng)
         for _ in range(count)
     ]
+    if not program.initial:
+        aims = list(from_prior(program, space.rng, np.array(aims)))
     return (yield from together(_toward(space, first, aim, np.inf) for aim in aims))
 
 

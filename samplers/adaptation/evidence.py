@@ -45,7 +45,7 @@ def from_weights(log_sums: Array, counts: Array) -> Evidence:
 def over_the_prior(integral: Evidence, program: Program, start: Vector, seed: int) -> Evidence:
     """The evidence under `log_prior` once normalised, which it need not be."""
     rng, (value, error, _) = generator_for(seed), integral
-    if value is None or error is None:
+    if value is None or error is None or program.is_prior_normalised:
         return integral
     density, space = Density(program, rng), Space(program, np.arange(start.size), rng)
     density.drop_likelihood()

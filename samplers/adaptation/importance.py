@@ -59,6 +59,11 @@ class Weighted:
         self.log_mass = float(logsumexp(self.log_weights) - np.log(len(self.heights)))
         return self._logs[-1][-1]
 
+    def spread_about(self, centre: Vector) -> Matrix:
+        """The factor of the posterior's second moments."""
+        weights = tempered(self.log_weights, 3 * centre.size)
+        return triangular((self.positions - centre).T * np.sqrt(weights))
+
     def divergence(self, fit: Fitted) -> float:
         """Kullback-Leibler's, as a sum of terms that are all zero for a perfect fit."""
         posterior = np.exp(self.log_weights - self.log_mass)
@@ -75,8 +80,8 @@ class Learnt(NamedTuple):
     is_good: bool  # if not, chains of local moves will do better
 
 
-def learnt(space: Space, fit: Fitted, ess: float) -> Job[Learnt]:
-    """Rounds, until another would not pay."""
+def learnt(space: Space, fit: Fitted, ess: float, *, on_trial: bool = False) -> Job[Learnt]:
+    """Rounds, until another would not pay. A fit that is on trial must do well at once."""
     # The evaluations for an effective draw by NUTS, or by slices, on a posterior that is not easy.
     rival = ess * (15 if space.has_gradient else 40 * space.size)
     patience = 2 if space.has_gradient else PATIENCE
@@ -90,6 +95,8 @@ def learnt(space: Space, fit: Fitted, ess: float) -> Job[Learnt]:
         if np.isfinite(log_ratios(heights, own)).sum() < 4:
             return Learnt(fit, sample, 0.0, rival, False)
         efficiency, acceptance = performance(log_ratios(heights, logs), logs - own)
+        if on_trial and best == HOPELESS and acceptance < 2 * HOPELESS:
+            return Learnt(fit, sample, 0.0, rival, False)
         best, idle = max(best, acceptance), (idle + 1) * (acceptance < 1.1 * best)
         cost = CALLS_A_DRAW * ess * (2 / efficiency - 1)
         saving = min(cost, rival / 4) * (1 - efficiency / IDEAL)

@@ -48,15 +48,22 @@ def first_window(program: Program, settings: Settings, phase: Phase, found: Foun
         is_close = learnt.efficiency > CLOSE and not learnt.fit.learnt
         if is_used and (len(found.modes) == 1 or is_close):
             progress = replace(progress, learnt=learnt.efficiency)
+    rivals = [rival for field in fields for rival in field[1:]]
+    tunings, progress = [field[0] for field in fields], replace(progress, rivals=rivals)
+    is_as_before = not found or (found.is_informed and len(found.modes) < 2 and not phase.modes)
+    if phase.is_inherited and phase.tunings and is_as_before and not progress.learnt:
+        tunings = phase.tunings
+        progress = replace(phase.progress, summit=progress.summit, has_gaps=progress.has_gaps)
     return replace(
         phase,
         kind="warmup",
+        is_inherited=False,
         starts=starts,
         start_densities=densities,
-        tunings=[field[0] for field in fields],
+        tunings=tunings,
         modes=modes if found and _can_cross(program, found) else None,
         tempering=tempering,
-        progress=replace(progress, rivals=[rival for field in fields for rival in field[1:]]),
+        progress=progress,
         notes=notes,
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 from samplers.adaptation.ascent import Place
 from samplers.adaptation.batches import Job, Space
 from samplers.adaptation.modes import Mode
-from samplers.adaptation.starts import RADIUS, WIDE, anywhere
+from samplers.adaptation.starts import RADIUS, WIDE, anywhere, from_prior
 from samplers.arrays import Array, Matrix, Vector
 
 SPREADS = 30  # standard deviations that the looks reach at least
@@ -67,6 +67,8 @@ def scattered(space: Space, corners: Array, mode: Mode, count: int, is_informed:
     is_kept = is_partial[:, None] & (rng.random((count, size)) > 1.5 / size)
     is_kept[np.arange(count), rng.integers(size, size=count)] = False
     positions[:, space.moving] = np.where(is_kept, mode.position[space.moving], values)
+    if space.program.draw_prior:
+        positions[~is_partial] = from_prior(space.program, rng, positions[~is_partial])
     return positions
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from samplers.adaptation.families import Fitted, Hamiltonian, Tuning
 from samplers.adaptation.mixture import Mixture
 from samplers.adaptation.region import Region
+from samplers.arrays import Matrix
 from samplers.chain.instruction import Tempering
 
 Kind = Literal["search", "warmup", "probe", "sampling", "stopped"]
@@ -49,6 +50,7 @@ class Progress(msgspec.Struct, frozen=True):
     found: list[np.ndarray] = []  # where those were, which the next round's probes set out from
     unvisited: str = ""  # such a place, if in the end the chains kept away from it
     learnt: float = 0.0  # the efficiency of the search's proposal, if chains may sample with it
+    inherited: float = 0.0  # the efficiency of an earlier run's tuning, in that run
     steps: int = 0  # of a chain
     calm: int = 0  # windows in a row in which a fitted proposal did not stick in a tail
     evaluations: int = 0
@@ -76,6 +78,8 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
     evaluations: int = 0  # in all earlier phases
     progress: Progress = Progress()
     uncompiled: list[str] = []  # the functions whose compiled code proved to differ from Python
+    seams: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))  # see `Span`
+    is_inherited: bool = False  # its starts and any tunings are an earlier run's
     notes: list[str] = []  # what was decided, in words
 
     @property
@@ -96,6 +100,13 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
         fits = [tuning for tuning in self.tunings if isinstance(tuning, Fitted)]
         is_whole = [fit.dimension for fit in fits] == [self.starts.shape[1]]
         return is_whole and self.gives_draws and not self.tempering
+
+    def proposals(self, rng: np.random.Generator, rows: int) -> Matrix:
+        """About as many independent ones as these rows will take."""
+        (fit,) = self.tunings
+        assert isinstance(fit, Fitted)
+        steps, share = rows * self.thin, fit.shares[0]
+        return fit.draw(rng, int(steps * share + np.sqrt(steps * share * (1 - share))))
 
     @property
     def has_funnel(self) -> bool:

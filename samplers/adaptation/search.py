@@ -16,13 +16,12 @@ from samplers.adaptation.batches import Job, Space, together
 from samplers.adaptation.dispersal import dispersed, on_modes
 from samplers.adaptation.families import Fitted, Guess
 from samplers.adaptation.importance import Learnt
-from samplers.adaptation.mixture import Mixture, squares, triangular
+from samplers.adaptation.mixture import Mixture, squares
 from samplers.adaptation.modes import Mode, as_mixture, laplace_mass, measured, parted
 from samplers.adaptation.settings import Settings
-from samplers.adaptation.starts import RADIUS, given_starts
+from samplers.adaptation.starts import RADIUS, given_starts, guessed_factor
 from samplers.arrays import Matrix, Vector
 from samplers.chain.coordinates import Coordinates
-from samplers.diagnostics.weights import tempered
 
 NEGLIGIBLE = 20.0  # in log mass, by an ascent's rough covariance: such a top is not even measured
 REAL_MODE = 9.0  # in log mass below the heaviest: a share of one in 8,000
@@ -53,11 +52,26 @@ class Found(NamedTuple):
     start_densities: Vector
     looks: int
     ascents: int
+    is_informed: bool  # the start was on the mass
+
+
+class Earlier(NamedTuple):
+    """What another run found. The search then starts from one of its draws."""
+
+    fit: Fitted | None  # of the whole position
+    modes: Mixture | None
 
 
 class Search:
-    def __init__(self, space: Space, settings: Settings, start: Vector, height: float) -> None:
-        self.space, self.settings = space, settings
+    def __init__(
+        self,
+        space: Space,
+        settings: Settings,
+        start: Vector,
+        height: float,
+        earlier: Earlier | None = None,
+    ) -> None:
+        self.space, self.settings, self.earlier = space, settings, earlier
         self.first = Place(start, height, np.eye(space.size))
         self.ascent = Ascent(space, 0.0, is_futile=self._is_futile)
         self.tops: list[Mode] = []  # several may lie on one ridge or wall
@@ -67,17 +81,7 @@ class Search:
 
     def run(self, chains: int) -> Job[Found]:
         space, explore = self.space, self.settings.explore
-        scout = yield from self._scouted()
-        gain = scout.height - self.first.height
-        is_informed = bool(space.program.initial) and gain < 2 * space.size + 10
-        others = []
-        if not is_informed and explore != "off":  # the first top may be a poor guide
-            starts = yield from dispersed(space, self.first, FIRST_ASCENTS)
-            others = yield from self._ascended(
-                [start._replace(factor=scout.factor) for start in starts]
-            )
-        yield from self._take_in([scout, *others])
-        yield from self._learn()
+        is_informed = (yield from self._still_fits()) or (yield from self._begin())
         if self.tops and explore != "off":
             yield from self._explore(is_informed)
         modes, unfinished = self.modes, self.ascent.unfinished
@@ -101,7 +105,44 @@ class Search:
             np.array([start.height for start in starts]),
             self.looks,
             self.ascents,
+            is_informed,
         )
+
+    def _begin(self) -> Job[bool]:
+        """Learn around the first tops. Returns whether the start was on the mass."""
+        space, earlier, scout = self.space, self.earlier, (yield from self.first_top())
+        gain = scout.height - self.first.height
+        is_informed = bool(space.program.initial or earlier) and gain < 2 * space.size + 10
+        starts: list[Place] = []
+        if not is_informed and self.settings.explore != "off":  # the first top may be a poor guide
+            starts = yield from dispersed(space, self.first, FIRST_ASCENTS)
+        if earlier and (modes := earlier.modes):
+            each = zip(modes.means, (yield from space.heights(modes.means)), strict=True)
+            starts += [
+                Place(mean, height, scout.factor) for mean, height in each if height > -np.inf
+            ]
+        others = yield from self._ascended([s._replace(factor=scout.factor) for s in starts])
+        yield from self._take_in([scout, *others])
+        if earlier and not earlier.fit and is_informed and len(self.tops) == 1:
+            self.modes = self.tops  # a fitted proposal has already lost to that run's sampler
+        else:
+            yield from self._learn()
+        return is_informed
+
+    def _still_fits(self) -> Job[bool]:
+        """Whether an earlier run's proposal needs only refining, and then no ascent is made."""
+        space, earlier = self.space, self.earlier
+        if not (earlier and earlier.fit and not earlier.modes):
+            return False
+        learnt = yield from importance.learnt(space, earlier.fit, self.settings.ess, on_trial=True)
+        if learnt.is_good:
+            sample, best = learnt.sample, learnt.sample.heights.argmax()
+            place = Place(sample.positions[best], sample.heights[best], self.first.factor)
+            top = Mode(*place, sample.log_mass, 1.0)._replace(factor=sample.spread_about(place[0]))
+            self.learnt, self.tops, self.modes, self.summit = learnt, [top], [top], top.height
+            if not space.has_gradient:
+                self.ascent.difference = yield from difference_step(space, Place(*top[:3]))
+        return learnt.is_good
 
     @property
     def _sample(self) -> importance.Weighted | None:
@@ -112,17 +153,19 @@ class Search:
     def _is_hopeless(self) -> bool:
         return bool(self.learnt and self.learnt.fit.acceptance < importance.HOPELESS)
 
-    def _scouted(self) -> Job[Place]:
+    def first_top(self) -> Job[Place]:
         space, (position, height, _) = self.space, self.first
-        for given in given_starts(space.program, space.rng, position, 1):
+        for given in given_starts(space.program, space.rng, position, int(not self.earlier)):
             if (there := (yield from space.heights(given[None]))[0]) > -np.inf:
                 position, height = given, there
-        axes = yield from bracket(space, position, height)
-        self.first = place = Place(position, height, np.diag(axes.widths))
+        factor = guessed_factor(space.program, position)
+        if factor is None:
+            factor = np.diag((yield from bracket(space, position, height)).widths)
+        self.first = place = Place(position, height, factor)
         if not space.has_gradient:
             self.ascent.difference = yield from difference_step(space, place)
         # Off any saddle that symmetry has put it on, but not off a needle.
-        nudge = space.rng.standard_normal((1, space.size)) * axes.widths / (2 * space.size**0.5)
+        nudge = space.rng.standard_normal((1, space.size)) @ factor.T / (2 * space.size**0.5)
         nudged = space.moved(position, nudge)
         if (there := (yield from space.heights(nudged))[0]) > -np.inf:
             place = Place(nudged[0], there, place.factor)
@@ -200,9 +243,8 @@ class Search:
         """The tops, with the spread of the mass around them where that is known."""
         if not (sample := self._sample) or len(self.modes) > 1:
             return self.tops
-        weights = tempered(sample.log_weights, 3 * self.space.size)
-        offsets = (sample.positions - self.tops[0].position).T * np.sqrt(weights)
-        return [self.tops[0]._replace(factor=triangular(offsets)), *self.tops[1:]]
+        top, *others = self.tops
+        return [top._replace(factor=sample.spread_about(top.position)), *others]
 
     def _effort(self, is_informed: bool) -> Effort:
         size = self.space.size

@@ -55,6 +55,8 @@ def has_settled(
         return False
     if phase.tempering:
         return progress.steps > (LADDER_STEPS if phase.tempering.is_spaced else MOST_LADDER_STEPS)
+    if efficiency > progress.inherited / 2 > 0:
+        return True
     # A proposal that misses a tail looks efficient, so an intricate one gets time to find it.
     ess = max(settings.ess, 600 if is_plain(phase) else 4000)
     share = progress.evaluations * efficiency / ess

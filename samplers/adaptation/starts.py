@@ -34,6 +34,8 @@ def draw_start(
         late = max(attempt - 20, 0)
         reach = 10.0 ** (late % 8 - 2) if late else width or 1.0
         position = anywhere(layout, rng, reach, min(reach, 5) if late else 1)
+        if not (late or width):
+            position = from_prior(program, rng, position[None])[0]
         for name in _proposed_integers(program) if end and attempt < 10 else ():
             low, high = _integer_range(layout.slots[name])
             position[layout.slots[name].coordinates] = low if end < 0 else high
@@ -54,6 +56,35 @@ def draw_start(
         f"was {layout.describe(density.values_of(position))}. Define `initial(rng)` to return a "
         f"dict of values at which it is finite.{cause}"
     )
+
+
+def from_prior(program: Program, rng: np.random.Generator, defaults: Matrix) -> Matrix:
+    """These positions, with each parameter whose prior is known drawn from that."""
+    if not program.draw_prior:
+        return defaults
+    density, positions = Density(program, rng), defaults.copy()
+    for position, drawn in zip(positions, program.draw_prior(rng, len(defaults)), strict=True):
+        values = np.where(np.isnan(drawn), density.values_of(position), drawn)
+        if (located := density.position_of(values)) is not None:
+            position[:] = located
+    return positions
+
+
+def guessed_factor(program: Program, position: Vector) -> Matrix | None:
+    """Of the covariance that the user gave, for a position that has one coordinate a value."""
+    if program.covariance is None:
+        return None
+    density = Density(program, np.random.default_rng(0))
+    slopes, is_curved = np.ones(position.size), program.layout.curved
+    with np.errstate(all="ignore"):
+        changes = [density.values_of(position + step) for step in (-1e-4, 0, 1e-4)]
+        slopes[is_curved] = (np.abs(np.diff(changes, axis=0)).min(axis=0) / 1e-4)[is_curved]
+    # Beside a bound a standard deviation spans no more than a few units of the logarithm.
+    sds = np.sqrt(np.diag(program.covariance))
+    slopes[is_curved] = np.maximum(slopes, sds / 2)[is_curved]
+    low, high = program.layout.natural_bounds
+    slopes[np.isinf(low) & np.isfinite(high)] *= -1
+    return np.asarray(np.linalg.cholesky(program.covariance) / slopes[:, None])
 
 
 def at_initial(density: Density, start: Vector) -> Vector:

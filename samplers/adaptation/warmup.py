@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from samplers.adaptation import contest, drift, ladder, probing, settling, strays
+from samplers.adaptation import contest, drift, inheritance, ladder, probing, settling, strays
 from samplers.adaptation.batches import Job, Space
 from samplers.adaptation.families import Fitted, Hamiltonian
 from samplers.adaptation.initialisation import first_window
@@ -38,8 +38,11 @@ class Planner:
         self.blocks = [p for p in program.schedule.moves if isinstance(p.move, Block)]
 
     @np.errstate(all="ignore")
-    def first(self, starts: Matrix, chains: int, evaluations: int) -> Phase:
+    def first(
+        self, starts: Matrix, chains: int, evaluations: int, earlier: Phase | None = None
+    ) -> Phase:
         """The starts are repeated if there are fewer than chains."""
+        self.program.layout.place_seams(np.zeros(0))
         density = Density(self.program, generator_for(self.settings.seed))
         densities = np.array([density.at(start) for start in starts])
         turns = np.arange(chains) % len(starts)
@@ -50,6 +53,8 @@ class Planner:
             start_densities=densities[turns],
             evaluations=evaluations,
         )
+        if earlier:
+            phase = inheritance.inheriting(phase, earlier, density, self.settings)
         return phase if is_searchable(self.program) else self._first_window(phase, None)
 
     def searched(self, phase: Phase) -> Job[Phase]:
@@ -59,9 +64,30 @@ class Planner:
             generator_for(self.settings.seed, phase.chains, phase.index),
         )
         space = Space(self.program, layout.coordinates(layout.continuous), rng)
-        search = Search(space, self.settings, phase.starts[0], phase.start_densities[0])
-        found = yield from search.run(phase.chains)
-        return self._first_window(replace(phase, index=phase.index + 1, notes=[]), found)
+        start = phase.starts[0], phase.start_densities[0]
+        search = Search(space, self.settings, *start, inheritance.for_the_search(phase))
+        following = replace(phase, index=phase.index + 1, notes=[])
+        if layout.periodic.size and not phase.seams.size:
+            top = yield from search.first_top()
+            return self._with_seams(following, top.position[None], top.position[None])
+        return self._first_window(following, (yield from search.run(phase.chains)))
+
+    def _with_seams(self, phase: Phase, mass: Matrix, starts: Matrix) -> Phase:
+        """With each circle cut open away from the mass, and these starts where they were."""
+        density, layout = Density(self.program, generator_for(0)), self.program.layout
+        seams = layout.seams_away_from(np.array([density.values_of(each) for each in mass]))
+        values = [density.values_of(start) for start in starts]
+        layout.place_seams(seams)
+        starts = np.array([density.position_of(each) for each in values])
+        densities = np.array([density.at(start) for start in starts])
+        turns, spent = np.arange(phase.chains) % len(starts), phase.evaluations + len(starts)
+        return replace(
+            phase,
+            seams=seams,
+            starts=starts[turns],
+            start_densities=densities[turns],
+            evaluations=spent,
+        )
 
     def _first_window(self, phase: Phase, found: Found | None) -> Phase:
         return self._sized(first_window(self.program, self.settings, phase, found))
@@ -93,6 +119,10 @@ class Planner:
             return self._sized(following) if following.kind == "warmup" else following
         window = self._window(phase, rows, ends)
         following = self._moved_on(phase, rows, ends)
+        if self.program.layout.periodic.size and not phase.seams.size:  # there was no search
+            mass = window.positions[:, :: 1 + window.positions.shape[1] // 20]
+            following = self._with_seams(following, np.concatenate(mass), following.starts)
+            return self._first_window(following, None)
         fixed = [t.coordinates for t in phase.tunings if t.coordinates.size]
         if fixed and not self.program.layout.counts:
             density = Density(self.program, generator_for(self.settings.seed))
@@ -174,7 +204,8 @@ class Planner:
         return bool(sampling.tunings)
 
     def _window(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Window:
-        skip = phase.rows // (2 if phase.progress.steps == 0 else 8)
+        is_arriving = phase.progress.steps == 0 and not phase.progress.inherited
+        skip = phase.rows // (2 if is_arriving else 8)
         statistics, positions = rows["statistics"][:, skip:], rows["positions"][:, skip:]
         tried = np.isfinite(rows["acceptances"]).sum(axis=(0, 1))
         rates = np.nansum(rows["acceptances"], axis=(0, 1)) / np.maximum(tried, 1)

@@ -1,5 +1,6 @@
 """A chain in one phase, as a pure function: (snapshot, n) -> (n rows, snapshot)."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -10,6 +11,7 @@ from samplers.chain.snapshot import (
     Rows,
     Snapshot,
     generator_for,
+    joined,
     proposal_generator,
     restore,
     words_of,
@@ -25,6 +27,7 @@ from samplers.kernels.tempering import Ladder
 from samplers.model.program import Program
 
 GENERATED = 0  # ends the key of the stream that seeds generated quantities
+AHEAD = 128  # steps whose proposals a vectorised density gets in one call
 POINT_NUMBERS = ("log_jacobian", "log_prior", "log_likelihood", "log_reference", "has_gradient")
 
 
@@ -89,7 +92,7 @@ class Chain:
         layout, phase = self.density.program.layout, self.phase
         learns = phase.kind == "warmup" and any(tuning.uses_gradient for tuning in phase.tunings)
         return {
-            "values": layout.size,
+            "values": layout.size + self.density.program.blob_size,
             "statistics": len(STATISTICS),
             "acceptances": len(self.steps),
             "positions": layout.dimension if phase.kind != "sampling" or phase.modes else 0,
@@ -98,6 +101,19 @@ class Chain:
         }
 
     def advance(self, count: int) -> Rows:
+        if not (self.density.batched and self.phase.is_independent):
+            return self._swept(count)
+        # The batches begin at fixed rows, since a row's rounding may depend on its company.
+        stretch, parts, goal = -(-AHEAD // self.phase.thin), [], self.rows + count
+        while self.rows < goal:
+            if not self.rows % stretch:
+                with np.errstate(all="ignore"):
+                    rng = copy.deepcopy(self.density.proposal_rng)
+                    self.density.evaluate_ahead(self.phase.proposals(rng, stretch))
+            parts.append(self._swept(min(stretch - self.rows % stretch, goal - self.rows)))
+        return joined(parts)
+
+    def _swept(self, count: int) -> Rows:
         rows = {name: np.empty((count, width)) for name, width in self._widths().items()}
         for name, array in rows.items():
             setattr(self.sweeps, name, array)
@@ -134,6 +150,7 @@ class Chain:
             },
             counters=[self.ladder.sweeps, *self.ladder.from_reference.tolist()],
             log_weight=self.density.target.log_weight,
+            known=self.density.target.known if self.density.batched else np.zeros((0, 0)),
         )
 
     def adapt_from(self, states: dict[str, tuple[float, int, float]]) -> None:
@@ -149,19 +166,20 @@ class Chain:
         saved = itertools.cycle(zip(snapshot.positions, snapshot.points, strict=True))
         for point, (position, packed) in zip(self.points, saved, strict=False):
             point.position[:], point.has_density = position, True
-            numbers, point.values[:], point.gradient[:] = np.split(
-                packed, [len(POINT_NUMBERS), len(POINT_NUMBERS) + point.values.size]
-            )
+            ends = np.cumsum([len(POINT_NUMBERS), point.values.size, point.gradient.size])
+            numbers, point.values[:], point.gradient[:], point.blobs[:] = np.split(packed, ends)
             for name, number in zip(POINT_NUMBERS, numbers, strict=True):
                 setattr(point, name, number)
         self.adapt_from(snapshot.adaptation)
         self.ladder.sweeps, *self.ladder.from_reference[:] = snapshot.counters
         self.density.target.log_weight = snapshot.log_weight
+        if snapshot.known.size:
+            self.density.target.known = snapshot.known
 
 
 def _packed(point: Point) -> Array:
     numbers = [getattr(point, name) for name in POINT_NUMBERS]
-    return np.concatenate([numbers, point.values, point.gradient * point.has_gradient])
+    return np.concatenate([numbers, point.values, point.gradient * point.has_gradient, point.blobs])
 
 
 def log_density_of(snapshot: Snapshot) -> float:

@@ -20,6 +20,13 @@ class Snapshot(msgspec.Struct, frozen=True):
     counters: list[int] = []
     log_weight: float = 0.0
     proposal_generator: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
+    known: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 0)))  # see `Target`
+
+
+def joined(parts: list[Rows], axis: int = 0) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
 def generator_for(seed: int, *key: int) -> np.random.Generator:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from samplers.errors import InputError
-from samplers.frontends import flat, jax_model, stan_model
+from samplers.frontends import flat, flat_options, jax_model, stan_model
 from samplers.frontends.plain import Plain
 from samplers.frontends.protocol import FrontEnd
 from samplers.frontends.stan_library import CompiledStan
 from samplers.frontends.stan_source import StanSource
-from samplers.model.definition import Model
-from samplers.model.program import bind
+from samplers.model.definition import FIELDS, Model
+from samplers.model.program import bind, with_priors
 from samplers.model.scope import Data, call_by_name
 
 
@@ -19,13 +19,16 @@ def front_end_of(
     stated: Any, given: Mapping[str, Any], prepared: Mapping[str, Any] | None = None
 ) -> FrontEnd:
     """`stated` is a model of any kind, a function that builds one, or a file's names."""
+    if isinstance(stated, Mapping) and flat.is_in_file(stated):
+        return flat.from_file(stated, given)
     if isinstance(stated, Mapping):
         is_foreign = "model" in stated and "parameters" not in stated
         stated = portable(stated["model"]) if is_foreign else Model.from_names(stated)
-    if callable(stated) and flat.is_given(given):
-        return flat.front_end_of(stated, given)
+    if callable(stated) and flat_options.is_given(given):
+        return flat.from_data(stated, given)
     if isinstance(stated, Model):
-        return Plain(stated, jax_model.with_gradient(stated, bind(stated, given, prepared)))
+        program = jax_model.with_gradient(stated.functions(), bind(stated, given, prepared))
+        return Plain(stated, with_priors(program))
     data, builder = Data(given), None
     if isinstance(stated, StanSource | CompiledStan):
         return stan_model.Stan(stated, data)
@@ -52,6 +55,12 @@ def front_end_of(
         "file, a samplers.Model, a model of PyMC, NumPyro or Bambi, or a function as emcee takes "
         "together with `initial`."
     )
+
+
+def stating_names(names: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a module's names that state its model."""
+    wanted = flat.FILE_NAMES if flat.is_in_file(names) else (*FIELDS, "model")
+    return {name: value for name, value in names.items() if name in wanted}
 
 
 def portable(stated: Any) -> Any:

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ import numpy as np
 from samplers.arrays import Vector
 from samplers.errors import InputError
 from samplers.kernels.density import Density
-from samplers.model.definition import Model
-from samplers.model.glue import UserFunction
+from samplers.model.glue import WHOLE, UserFunction
 from samplers.model.layout import Layout
 from samplers.model.moves import Function
 from samplers.model.program import DENSITY_ROLES, Program
@@ -29,10 +28,10 @@ def configure() -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
-def with_gradient(model: Model, program: Program) -> Program:
+def with_gradient(stated: Mapping[str, Function], program: Program) -> Program:
     """The program as it is, unless its density gives JAX arrays and can be traced."""
     layout = program.layout
-    functions = {role: f for role, f in model.functions().items() if role in DENSITY_ROLES}
+    functions = {role: f for role, f in stated.items() if role in DENSITY_ROLES}
     if "jax" not in sys.modules or layout.counts:
         return program
 
@@ -49,7 +48,7 @@ def with_gradient(model: Model, program: Program) -> Program:
     def total(values: Any) -> Any:
         return sum(term(values) for term in terms.values())
 
-    wanted = terms if model.gradient else {**terms, "gradient": gradient_of(total, layout)}
+    wanted = terms if "gradient" in stated else {**terms, "gradient": gradient_of(total, layout)}
     try:
         built = {
             role: on_values(function, terms.get(role, total), example)
@@ -111,7 +110,8 @@ def on_values(function: Function, indexing: Function, example: Vector) -> Functi
 def _gives_jax(role: str, function: Callable[..., Any], program: Program, values: Any) -> bool:
     try:
         with np.errstate(all="ignore"):
-            result = call_by_name(role, function, program.data, **program.layout.named(values))
+            named = program.layout.named(values) | {WHOLE: values}
+            result = call_by_name(role, function, program.data, **named)
     except InputError:
         return False
     return isinstance(result, sys.modules["jax"].Array)
@@ -123,6 +123,8 @@ def _traceable(role: str, function: Callable[..., Any], program: Program) -> Cal
     slots = program.layout.slots
 
     def argument(name: str, values: Any) -> Any:
+        if name == WHOLE:
+            return values
         if name not in slots:
             value = program.data[name]
             is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "fiubc"

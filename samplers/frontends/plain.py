@@ -45,10 +45,13 @@ class Plain(FrontEnd):
             moves = item.moves if isinstance(item, RandomScan) else [item]
             return not any(name in move.updates for move in moves for name in names)
 
-        declared = self.program.layout.declared
+        priors = self.program.priors
+        declared = {**self.program.layout.declared, **(priors.stated if priors else {})}
+        is_bare = not (self.model.log_density or self.model.log_prior)
         return dataclasses.replace(
             self.model,
             parameters={name: kind for name, kind in declared.items() if name not in names},
+            log_prior=(lambda: 0.0) if is_bare else self.model.log_prior,
             moves=list(filter(leaves_them, self.model.moves)),
             **dict.fromkeys(("gradient", "initial", "derived", "prepare")),
         )

@@ -1,9 +1,10 @@
 """What Python asks of a target: positions, values, and what a function derives from many."""
 
 from samplers.arrays import Matrix, Vector
-from samplers.kernels.target import EXCEPTION, Point, Routine, Target, copy, invoke, set_position
+from samplers.kernels.target import EXCEPTION, Point, Routine, Target, invoke, set_position
 from samplers.model.transforms import constrain
 from samplers.native import Struct, entry
+from samplers.native.linear import copy
 
 
 @entry

@@ -1,5 +1,6 @@
 """A program's compiled target as Python sees it: evaluate it, and turn its faults into errors."""
 
+import contextlib
 import ctypes
 from collections.abc import Callable
 
@@ -40,7 +41,8 @@ class Density:
         self.proposal_rng = rng  # a chain gives independent proposals a stream of their own
         self.last_error: BaseException | None = None
         self._callbacks: list[object] = []
-        derived = sum(variable.size for variable in program.derived)
+        self.batched = program.batched
+        derived = sum(variable.size for variable in program.derived + program.blobs)
         self.frame = Frame(
             values=np.zeros(layout.size),
             supplied=np.zeros(2 * len(layout.slots)),
@@ -77,7 +79,8 @@ class Density:
         )
 
     def new_point(self) -> Point:
-        return new_point(self.program.layout.dimension, self.program.layout.size)
+        layout = self.program.layout
+        return new_point(layout.dimension, layout.size, self.program.blob_size)
 
     def _address_of(self, function: Callable[[int], float]) -> int:
         self._callbacks.append(callback := Callback(function))
@@ -118,7 +121,7 @@ class Density:
         try:
             terms = self.program.extrapolation.terms(outer.position, evaluate)
             outer.log_prior, outer.log_likelihood = terms[:2]
-            outer.gradient[: terms.size - 2] = terms[2:]
+            outer.gradient[: terms.size - 2], outer.blobs[:] = terms[2:], inner.blobs
         except BaseException as error:  # nothing may cross into C
             self.last_error, target.fault = error, kernel.EXCEPTION
         target.extrapolator, target.floor, target.undefined = settings
@@ -131,6 +134,19 @@ class Density:
         value = kernel.evaluator(self.target, point, gradient)
         self.raise_fault()
         return value
+
+    def evaluate_ahead(self, positions: Matrix) -> None:
+        """In one call of a vectorised density. What goes wrong is left for `at` to meet."""
+        assert self.batched
+        target, probe, rows = self.target, self.target.probe, {}
+        for at, probe.position[:] in enumerate(positions):
+            if conversions.place(target, probe) > -np.inf:
+                rows[at] = probe.values.copy()
+        target.known, target.known_at = np.zeros((0, 0)), 0
+        with contextlib.suppress(Exception):
+            terms = self.batched(np.array(list(rows.values()))) if rows else np.zeros((0, 2))
+            is_plain = terms[:, :2].sum(axis=1) < np.inf
+            target.known = np.hstack([positions[list(rows)], terms])[is_plain]
 
     def position_of(self, values: Vector) -> Vector | None:
         """None where the values are outside their support."""
@@ -168,13 +184,20 @@ class Density:
         return results
 
     def stored_row_values(self, values: Matrix, seeds: Vector = NO_SEEDS) -> Matrix:
-        """The parameters and derived quantities of these draws. Generated ones take a seed each."""
-        program = self.program
+        """All that is stored of these draws. Generated quantities take a seed each.
+
+        Blobs are those that follow a row's values, or else NaN.
+        """
+        program, size = self.program, self.program.layout.size
+        blobs = np.full((len(values), program.blob_size), np.nan)
+        if values.shape[1] > size:
+            values, blobs = values[:, :size], values[:, size:]
         derived = self.each("derived", values, sum(v.size for v in program.derived), seeds)
-        return np.hstack([program.stored_values(values), derived[:, program.derived_order]])
+        return np.hstack([program.stored_values(values), derived[:, program.derived_order], blobs])
 
     def drop_likelihood(self) -> None:
         self.target.likelihood = Routine(fast=0, python=0, data=self.frame.data, number=-1)
+        self.batched = None
 
     def halt(self) -> None:
         self.target.fault = kernel.HALTED

@@ -4,7 +4,6 @@ import math
 
 from samplers.kernels.target import (
     Target,
-    copy,
     copy_point,
     current_density,
     evaluate,
@@ -12,6 +11,7 @@ from samplers.kernels.target import (
 )
 from samplers.model.transforms import Span, length
 from samplers.native import compiled, entry
+from samplers.native.linear import copy
 
 
 @compiled

@@ -13,14 +13,13 @@ from samplers.kernels.coordinates import from_learnt
 from samplers.kernels.proposal import Membership, Proposal, measure, memberships, untransform
 from samplers.kernels.target import (
     Target,
-    copy,
     current_density,
     evaluate,
     log_density,
     metropolis_test,
 )
 from samplers.native import Struct, compiled, entry
-from samplers.native.linear import dot, log_add
+from samplers.native.linear import copy, dot, log_add
 
 
 class Draws(Struct):

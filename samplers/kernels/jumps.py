@@ -9,10 +9,11 @@ and one of k + 1 places, and the merge one of (k + 1) k ordered pairs. So the co
 import math
 
 from samplers.arrays import Vector
-from samplers.kernels.target import WRONG_SIZE, Routine, Target, copy
+from samplers.kernels.target import WRONG_SIZE, Routine, Target
 from samplers.kernels.user_moves import ask, natural_test
 from samplers.model.transforms import Span, unconstrain
 from samplers.native import Struct, compiled, entry
+from samplers.native.linear import copy
 
 
 class Components(Struct):

@@ -8,9 +8,9 @@ import math
 
 from samplers.arrays import Matrix, Vector
 from samplers.kernels.hamiltonian import Dynamics, advance, has_ended, launch, set_out_from
-from samplers.kernels.target import Point, Target, copy, copy_point
+from samplers.kernels.target import Point, Target, copy_point
 from samplers.native import Struct, compiled, entry
-from samplers.native.linear import dot, log_add
+from samplers.native.linear import copy, dot, log_add
 
 DEPTH = 10
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from samplers.arrays import Indices, Matrix, Vector
 from samplers.kernels.coordinates import Change, from_learnt, to_learnt
-from samplers.kernels.target import Target, copy, current_density, evaluate, metropolis_test
+from samplers.kernels.target import Target, current_density, evaluate, metropolis_test
 from samplers.native import Struct, compiled, entry
-from samplers.native.linear import dot
+from samplers.native.linear import copy, dot
 
 
 class Directions(Struct):

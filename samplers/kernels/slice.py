@@ -4,9 +4,10 @@ Doubling makes a wrong width cost only its logarithm, so this kernel needs no tu
 """
 
 from samplers.kernels.random_walk import Directions, propose, set_origin
-from samplers.kernels.target import Target, copy, copy_point
+from samplers.kernels.target import Target, copy_point
 from samplers.model.transforms import SIMPLEX, length
 from samplers.native import compiled, entry
+from samplers.native.linear import copy
 
 DOUBLINGS = 30  # a prior may be a billion times wider than the first guess
 SHRINKS = 200

@@ -7,12 +7,12 @@ from samplers.kernels.stage import Stage, Step, run_stages
 from samplers.kernels.target import (
     Target,
     catch_up,
-    copy,
     current_density,
     evaluate,
 )
 from samplers.kernels.tempering import Ladder, temper, tilt
 from samplers.native import Struct, compiled, entry
+from samplers.native.linear import copy
 
 STATISTICS = (
     "lp",
@@ -24,9 +24,10 @@ STATISTICS = (
     "energy",
     "n_proposals",
     "log_weight_sum",
+    "log_jacobian",
 )
 LP, LOG_LIKELIHOOD, EVALUATIONS, UNDEFINED, DIVERGENCES, LOG_WEIGHT, ENERGY = range(7)
-PROPOSALS, LOG_WEIGHT_SUM = range(7, len(STATISTICS))
+PROPOSALS, LOG_WEIGHT_SUM, LOG_JACOBIAN = range(7, len(STATISTICS))
 
 
 class Sweeps(Struct):
@@ -34,7 +35,7 @@ class Sweeps(Struct):
     steps: list[Step]  # those of all the stages
     ladder: Ladder
     thin: int
-    values: Matrix  # the rows that are filled
+    values: Matrix  # the rows that are filled, with any blobs last
     statistics: Matrix
     acceptances: Matrix
     positions: Matrix  # this and the next have no columns unless they are wanted
@@ -55,9 +56,10 @@ def _record(target: Target, sweeps: Sweeps, row: int) -> None:
     statistics[DIVERGENCES], statistics[LOG_WEIGHT] = target.divergences, target.log_weight
     statistics[ENERGY], target.energy = target.energy, math.nan
     statistics[LOG_WEIGHT_SUM], target.log_weight_sum = target.log_weight_sum, -math.inf
-    statistics[PROPOSALS] = target.proposals
+    statistics[PROPOSALS], statistics[LOG_JACOBIAN] = target.proposals, current.log_jacobian
     target.evaluations = target.undefined = target.divergences = target.proposals = 0
     copy(current.values, sweeps.values[row])
+    copy(current.blobs, sweeps.values[row][current.values.size :])
     if sweeps.positions.size:
         copy(current.position, sweeps.positions[row])
     for i in range(len(sweeps.steps)):

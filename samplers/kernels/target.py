@@ -11,6 +11,7 @@ from samplers.arrays import Indices, Matrix, Vector
 from samplers.model.transforms import INTEGER, Span, constrain, pull_back, unconstrain
 from samplers.native import Address, Struct, call, compiled, entry
 from samplers.native.frame import FAILED, RAISED, UNDEFINED, Addresses, Frame
+from samplers.native.linear import copy
 
 # Why a chain cannot go on. Once one is set, every evaluation gives -inf at once.
 HALTED, EXCEPTION, INFINITE, CUT, WRONG_SIZE, IMPOSSIBLE_DRAW = range(1, 7)
@@ -30,6 +31,7 @@ class Point(Struct):
     position: Vector
     values: Vector
     gradient: Vector
+    blobs: Vector  # what the density returned after its own value
     log_jacobian: float = 0.0
     log_prior: float = 0.0  # the whole density where the model does not split it
     log_likelihood: float = 0.0
@@ -55,7 +57,8 @@ class Target(Struct):
     limits: Matrix  # theirs, lower and upper
     extrapolator: Address  # fills in `outer`, a point beyond those; 0 while it is at work
     outer: Point
-    known: Matrix  # evaluated ahead by others: a position, then its log prior and log likelihood
+    known: Matrix  # evaluated ahead: a position, its log prior and log likelihood, and its blobs
+    known_at: int = 0  # where the latest was found, since they mostly come in order
     prior_weight: float = 1.0
     likelihood_weight: float = 1.0
     jacobian_weight: float = 1.0  # 0 for the density on the natural scale
@@ -74,20 +77,20 @@ class Target(Struct):
     last_routine: int = 0
 
 
-def new_point(dimension: int, size: int) -> Point:
-    return Point(position=np.zeros(dimension), values=np.zeros(size), gradient=np.zeros(dimension))
-
-
-@compiled
-def copy(source: Vector, destination: Vector) -> None:
-    for i in range(source.size):
-        destination[i] = source[i]
+def new_point(dimension: int, size: int, blobs: int) -> Point:
+    return Point(
+        position=np.zeros(dimension),
+        values=np.zeros(size),
+        gradient=np.zeros(dimension),
+        blobs=np.zeros(blobs),
+    )
 
 
 @compiled
 def copy_point(source: Point, destination: Point) -> None:
     copy(source.position, destination.position)
     copy(source.values, destination.values)
+    copy(source.blobs, destination.blobs)
     if source.has_gradient:
         copy(source.gradient, destination.gradient)
     destination.log_jacobian, destination.log_prior = source.log_jacobian, source.log_prior
@@ -132,6 +135,8 @@ def _term(target: Target, routine: Routine, point: Point) -> float:
     if count < 0 and count != UNDEFINED:
         return -math.inf
     value: float = math.nan if count < 0 else target.frame.results[0]
+    for i in range(point.blobs.size):
+        point.blobs[i] = target.frame.results[i + 1] if count == point.blobs.size + 1 else math.nan
     if not value < math.inf:  # far from the mass, +inf is an overflow like any other
         target.is_infinite = value == math.inf
         return math.nan
@@ -149,15 +154,14 @@ def _is_beyond_limits(target: Target, position: Vector) -> bool:
 @compiled
 def _is_known(target: Target, point: Point) -> bool:
     size = point.position.size
-    for row in range(len(target.known)):
-        same = 0
-        while same < size and target.known[row, same] == point.position[same]:
+    for turn in range(len(target.known)):
+        at, same = (target.known_at + turn) % len(target.known), 0
+        row = target.known[at]
+        while same < size and row[same] == point.position[same]:
             same += 1
         if same == size:
-            point.log_prior, point.log_likelihood = (
-                target.known[row, size],
-                target.known[row, size + 1],
-            )
+            point.log_prior, point.log_likelihood, target.known_at = row[size], row[size + 1], at
+            copy(row[size + 2 :], point.blobs)
             return True
     return False
 
@@ -172,7 +176,12 @@ def _call_model(target: Target, point: Point, with_gradient: bool) -> None:
         if with_gradient:
             derivatives = target.frame.results[1:]
             pull_back(
-                target.spans, point.values, derivatives, target.jacobian_weight, point.gradient
+                target.spans,
+                point.position,
+                point.values,
+                derivatives,
+                target.jacobian_weight,
+                point.gradient,
             )
         elif target.likelihood.fast:
             point.log_likelihood = _term(target, target.likelihood, point)

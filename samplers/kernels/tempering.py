@@ -8,11 +8,11 @@ from samplers.kernels.target import (
     Point,
     Target,
     catch_up,
-    copy,
     copy_point,
     evaluate,
 )
 from samplers.native import Struct, compiled
+from samplers.native.linear import copy
 
 
 class Ladder(Struct):

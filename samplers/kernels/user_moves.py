@@ -9,7 +9,6 @@ from samplers.kernels.target import (
     WRONG_SIZE,
     Routine,
     Target,
-    copy,
     current_density,
     evaluate,
     invoke,
@@ -18,6 +17,7 @@ from samplers.kernels.target import (
 )
 from samplers.model.transforms import Span, is_plainly_inside, length, unconstrain
 from samplers.native import Struct, compiled, entry
+from samplers.native.linear import copy
 
 
 class Update(Struct):

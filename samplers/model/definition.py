@@ -6,14 +6,13 @@ from typing import Any
 
 from samplers.errors import InputError
 from samplers.model.moves import Function, Move, RandomScan
-from samplers.model.parameters import Parameter
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Model:
     """Each field means what the same name means in a model file."""
 
-    parameters: Mapping[str, Parameter] | Callable[..., Mapping[str, Parameter]]
+    parameters: Mapping[str, Any] | Callable[..., Mapping[str, Any]]
     log_density: Function | None = None
     log_prior: Function | None = None
     log_likelihood: Function | None = None
@@ -25,8 +24,8 @@ class Model:
     moves: Sequence[Move | RandomScan] = ()
 
     def __post_init__(self) -> None:
-        split = [self.log_prior is not None, self.log_likelihood is not None]
-        if split != [self.log_density is None] * 2:
+        is_split = self.log_likelihood is not None
+        if is_split == (self.log_density is not None) or (self.log_prior and not is_split):
             raise InputError(
                 "A model needs either `log_density`, or both `log_prior` and `log_likelihood`."
             )
@@ -47,7 +46,8 @@ class Model:
     def from_names(cls, names: Mapping[str, Any]) -> "Model":
         if "parameters" not in names:
             raise InputError(
-                "The model defines neither `parameters` nor a `model` of PyMC, NumPyro or Bambi. "
+                "The model defines neither `parameters`, nor `log_prob` and `initial`, nor a "
+                "`model` of PyMC, NumPyro or Bambi. "
                 "`mcmc example eight_schools` prints a model file."
             )
         # `from numpy import gradient` is not the model's gradient.

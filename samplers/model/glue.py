@@ -20,6 +20,7 @@ from samplers.native.frame import Frame, put, single, total
 from samplers.native.struct import array_reader
 from samplers.native.user_code import UserCode
 
+WHOLE = "flat_point"  # an argument that takes all the values as one vector
 _COMPILED = """
 def glue(frame):
     values, supplied, rng, arrays = frame.values, frame.supplied, frame.rng, frame.data.arrays

@@ -8,13 +8,32 @@ import numpy as np
 
 from samplers.arrays import Array, Indices, Matrix, Vector
 from samplers.errors import InputError, suggestion
+from samplers.model import matrices
 from samplers.model.labels import plain_labels
-from samplers.model.parameters import Integer, Ordered, Parameter, Simplex, Transformed
+from samplers.model.parameters import (
+    Correlation,
+    Covariance,
+    Integer,
+    Ordered,
+    Parameter,
+    Periodic,
+    Simplex,
+    Transformed,
+)
 from samplers.model.scope import LABELS
-from samplers.model.transforms import BOUNDED, INTEGER, ORDERED, SIMPLEX, Span
+from samplers.model.transforms import BOUNDED, INTEGER, MATRIX, ORDERED, SIMPLEX, Span
 from samplers.model.variable import Variable, check_names
 
-KINDS = {Integer: INTEGER, Ordered: ORDERED, Simplex: SIMPLEX}
+KINDS = {
+    Integer: INTEGER,
+    Ordered: ORDERED,
+    Simplex: SIMPLEX,
+    Covariance: MATRIX,
+    Correlation: MATRIX,
+}
+MOST_VALUES = 2_000_000  # in one draw; a run holds hundreds of draws in memory at a time
+# Of a period, from the main mode. Others tend to lie at simple fractions, and this is far from all.
+SEAM = (3 - 5**0.5) / 2
 
 
 class Slot(NamedTuple):
@@ -24,6 +43,7 @@ class Slot(NamedTuple):
     value_start: int
     low: Vector
     high: Vector
+    dimension: int
 
     @property
     def values(self) -> slice:
@@ -31,7 +51,7 @@ class Slot(NamedTuple):
 
     @property
     def coordinates(self) -> Indices:
-        return self.position_start + np.arange(self.variable.size - (self.kind == SIMPLEX))
+        return self.position_start + np.arange(self.dimension)
 
 
 class Layout:
@@ -44,17 +64,31 @@ class Layout:
         # Counts come first, since the lengths of the others are read from them.
         for name in sorted(parameters, key=lambda name: not _is_count(name, parameters)):
             variable = _variable(name, parameters, data)
-            low, high = _bounds(variable, parameters[name])
-            kind = KINDS.get(type(parameters[name]), BOUNDED)
-            self.slots[name] = Slot(variable, kind, self.dimension, self.size, low, high)
-            self.dimension += self.slots[name].coordinates.size
+            declared, kind = parameters[name], KINDS.get(type(parameters[name]), BOUNDED)
+            if self.size + variable.size > MOST_VALUES:
+                raise InputError(
+                    f"With {name!r}, of shape {variable.shape}, the parameters have over "
+                    f"{MOST_VALUES:,} values, which is the limit."
+                )
+            low, high, is_periodic = _bounds(variable, declared)
+            dimension = variable.size - (kind == SIMPLEX)
+            if kind == MATRIX:
+                dimension = matrices.dimension_of(variable.shape[0], not variable.fixed)
+            variable = variable.bounded(low, high, is_periodic)
+            self.slots[name] = Slot(variable, kind, self.dimension, self.size, low, high, dimension)
+            self.dimension += dimension
             self.size += variable.size
         self.slots = {name: self.slots[name] for name in parameters}
         self.counts = {slot.variable.count for slot in self.slots.values()} - {""}
+        self.seams = np.full(self.size, np.nan)  # shared with every span
+        for slot in self.slots.values():
+            self.seams[slot.values][slot.variable.periodic] = 0
+        self.periodic = np.flatnonzero(self.seams == 0)  # among the values
 
     def span(self, name: str) -> Span:
         slot = self.slots[name]
         count, is_unbounded = slot.variable.count, bool(np.isinf([slot.low, slot.high]).all())
+        order = slot.variable.shape[0] if slot.kind == MATRIX else 0
         return Span(
             kind=slot.kind,
             position_start=slot.position_start,
@@ -64,7 +98,21 @@ class Layout:
             low=slot.low,
             high=slot.high,
             is_identity=slot.kind == BOUNDED and not count and is_unbounded,
+            seams=self.seams[slot.values],
+            matrix=matrices.workspace(order, not slot.variable.fixed),
         )
+
+    def place_seams(self, seams: Vector) -> None:
+        """With none, each circle is cut open at its bounds."""
+        self.seams[self.periodic] = seams if seams.size else 0
+
+    def seams_away_from(self, values: Matrix) -> Vector:
+        """From the mean direction of these draws."""
+        ordered = sorted(self.slots.values(), key=lambda slot: slot.value_start)
+        low, high = np.hstack([(slot.low, slot.high) for slot in ordered])[:, self.periodic]
+        turns = np.nan_to_num((values[:, self.periodic] - low) / (high - low))
+        mean = np.angle(np.exp(2j * np.pi * turns).sum(axis=0)) / (2 * np.pi)
+        return np.asarray((mean + SEAM) % 1 * (high - low))
 
     def spans(self) -> list[Span]:
         return [self.span(name) for name in sorted(self.slots, key=lambda n: n not in self.counts)]
@@ -98,7 +146,7 @@ class Layout:
         """The coordinates that are logarithms of a distance to a bound."""
         each = [np.zeros(0, dtype=np.int64)]
         for slot in (self.slots[name] for name in self.continuous):
-            bounded = np.isfinite(slot.low) | np.isfinite(slot.high)
+            bounded = np.isfinite(slot.low) | np.isfinite(slot.high) | (slot.kind == MATRIX)
             bounded[1:] |= slot.kind == ORDERED
             each.append(slot.coordinates[bounded[: slot.coordinates.size]])
         return np.concatenate(each)
@@ -113,11 +161,20 @@ class Layout:
                 bounds[:, slot.coordinates] = list(each)
             elif slot.kind == BOUNDED:
                 bounds[:, slot.coordinates] = slot.low, slot.high
+                bounds[:, slot.coordinates[slot.variable.periodic]] = [[-np.inf], [np.inf]]
         return bounds
+
+    @property
+    def has_hidden_jacobian(self) -> bool:
+        """Another library's, which is part of the density that it gives us."""
+        return any(isinstance(declared, Transformed) for declared in self.declared.values())
 
     def coordinate_label(self, coordinate: int) -> str:
         slot = next(slot for slot in self.slots.values() if coordinate in slot.coordinates)
-        return slot.variable.label(coordinate - slot.position_start)
+        is_own = slot.kind != MATRIX
+        return (
+            slot.variable.label(coordinate - slot.position_start) if is_own else slot.variable.name
+        )
 
     @property
     def is_continuous(self) -> bool:
@@ -160,7 +217,10 @@ def _is_count(name: str, parameters: Mapping[str, Parameter]) -> bool:
 def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any]) -> Variable:
     parameter = parameters[name]
     if not isinstance(parameter, Parameter):
-        raise InputError(f"Parameter {name!r} must be declared as Real(), Positive() or the like.")
+        raise InputError(
+            f"Parameter {name!r} must be declared as Real(), Positive() or the like, or "
+            "as a frozen univariate distribution of scipy.stats."
+        )
     check_names([name])
     extents, count = _extents(parameter), ""
     if any(isinstance(extent, str) and extent in parameters for extent in extents):
@@ -187,7 +247,7 @@ def _variable(name: str, parameters: Mapping[str, Any], data: Mapping[str, Any])
         if dim not in dims or len(labels) != shape[dims.index(dim)]:
             raise InputError(f"The coords {dim!r} of {name!r} match none of its dims in length.")
     integer = isinstance(parameter, Integer)
-    fixed = isinstance(parameter, Simplex) and shape == (1,)
+    fixed = isinstance(parameter, Correlation) or (isinstance(parameter, Simplex) and shape == (1,))
     return Variable(name, shape, dims, integer=integer, fixed=fixed, count=count).labelled(coords)
 
 
@@ -204,17 +264,21 @@ def _extent(name: str, extent: Any, data: Mapping[str, Any]) -> int:
     return int(extent)
 
 
-def _bounds(variable: Variable, parameter: Any) -> tuple[Array, Array]:
+def _bounds(variable: Variable, parameter: Any) -> tuple[Array, Array, Array]:
+    """Also which elements are periodic."""
+    where = parameter.where if isinstance(parameter, Periodic) else False
     try:
-        low, high = (
-            np.broadcast_to(np.asarray(bound, dtype=float), variable.shape).flatten()
-            for bound in (parameter.low, parameter.high)
+        low, high, is_periodic = (
+            np.broadcast_to(np.asarray(each, dtype=float), variable.shape).flatten()
+            for each in (parameter.low, parameter.high, where)
         )
     except ValueError:
         raise InputError(f"The bounds of {variable.name!r} don't fit its shape.") from None
+    if np.isinf([low, high])[:, is_periodic > 0].any():
+        raise InputError(f"{variable.name!r} is periodic, so it needs two finite bounds.")
     if not np.all(low <= high if variable.integer else low < high):
         raise InputError(f"The lower bound of {variable.name!r} must be below its upper bound.")
     bounds = np.concatenate([low, high])
     if variable.integer and not np.all((np.abs(bounds) <= 2**53) & (bounds == np.floor(bounds))):
         raise InputError(f"The bounds of the Integer {variable.name!r} must be whole numbers.")
-    return low, high
+    return low, high, is_periodic

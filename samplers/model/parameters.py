@@ -46,6 +46,16 @@ class Interval(Parameter):
 
 
 @dataclass(frozen=True)
+class Periodic(Parameter):
+    """An angle or a phase: `high` is the same place as `low`."""
+
+    low: ArrayLike
+    high: ArrayLike
+    shape: Shape = ()
+    where: ArrayLike = field(default=True, kw_only=True)  # other elements only have the bounds
+
+
+@dataclass(frozen=True)
 class Integer(Parameter):
     """A whole number from `low` to `high`, both included."""
 
@@ -70,6 +80,23 @@ class Simplex(Parameter):
     shape: int | str
     low = 0.0
     high = 1.0
+
+
+@dataclass(frozen=True)
+class Covariance(Parameter):
+    """A symmetric, positive definite matrix of this order."""
+
+    order: int | str
+    low = -math.inf
+    high = math.inf
+
+    @property
+    def shape(self) -> Shape:
+        return self.order, self.order
+
+
+class Correlation(Covariance):
+    """A covariance matrix with ones on its diagonal."""
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def arguments_of(
     return names
 
 
-def call_by_name(role: str, function: Callable[..., Any], data: Data, **others: Any) -> Any:
+def call_by_name(role: str, function: Callable[..., Any], data: Data, /, **others: Any) -> Any:
     """Call a function that sets the model up. Whatever it raises is a fault of the input."""
     names = arguments_of(role, function, data, others)
     arguments = {name: others[name] if name in others else data[name] for name in names}
@@ -91,7 +91,7 @@ def call_by_name(role: str, function: Callable[..., Any], data: Data, **others: 
         raise InputError(f"`{role}` raised an exception:\n{users_traceback(error)}") from None
 
 
-def call_for_dict(role: str, function: Callable[..., Any], data: Data, **others: Any) -> Any:
+def call_for_dict(role: str, function: Callable[..., Any], data: Data, /, **others: Any) -> Any:
     result = call_by_name(role, function, data, **others)
     if not isinstance(result, Mapping):
         raise InputError(f"`{role}` must return a dict, not {type(result).__name__}.")

@@ -3,9 +3,11 @@
 import math
 
 from samplers.arrays import Vector
-from samplers.native import Struct, compiled
+from samplers.model.matrices import Symmetric
+from samplers.native import Struct, call, compiled
+from samplers.native.linear import copy
 
-BOUNDED, INTEGER, ORDERED, SIMPLEX = range(4)
+BOUNDED, INTEGER, ORDERED, SIMPLEX, MATRIX = range(5)
 TINY = 5e-324
 PRESSED = 10.0  # a coordinate nearer 0 leaves its value well inside
 
@@ -21,6 +23,19 @@ class Span(Struct):
     low: Vector
     high: Vector
     is_identity: bool  # its values are its coordinates, and their number is fixed
+    seams: Vector  # how far above `low` each circle is cut open; NaN for what is not periodic
+    matrix: Symmetric
+
+
+@compiled
+def _turned(value: float, angle: float, low: float, high: float) -> float:
+    return low + (value - low + angle) % (high - low)
+
+
+@compiled
+def _constrain_matrix(matrix: Symmetric, free: Vector) -> float:
+    copy(free[: matrix.free.size], matrix.free)
+    return call(matrix.constrain, matrix)
 
 
 @compiled
@@ -46,6 +61,10 @@ def constrain(spans: list[Span], position: Vector, values: Vector) -> float:
             if not is_finite:
                 return -math.inf
             continue
+        if span.kind == MATRIX:
+            log_jacobian += _constrain_matrix(span.matrix, free)
+            copy(span.matrix.natural, natural)
+            continue
         if span.kind == SIMPLEX:
             log_jacobian += _constrain_simplex(free, natural, size)
         for i in range(size):
@@ -62,6 +81,8 @@ def constrain(spans: list[Span], position: Vector, values: Vector) -> float:
                     if span.kind == ORDERED or not abs(natural[i]) < math.inf:
                         return -math.inf
                     natural[i] = math.nextafter(natural[i], high if natural[i] <= low else low)
+                if span.seams[i] > 0:
+                    natural[i] = _turned(natural[i], span.seams[i], low, high)
                 log_jacobian += log_derivative
         for i in range(size, span.capacity):
             natural[i] = math.nan
@@ -102,8 +123,15 @@ def unconstrain(span: Span, values: Vector, position: Vector) -> bool:
     """Fill one parameter's coordinates. False if its values are outside its support."""
     free, natural = position[span.position_start :], values[span.value_start :]
     size, total = length(span, values), 0.0
+    if span.kind == MATRIX:
+        copy(natural[:size], span.matrix.natural)
+        is_inside = call(span.matrix.unconstrain, span.matrix) > 0
+        copy(span.matrix.free, free)
+        return is_inside
     for i in range(size):
         low, high, value = span.low[i], span.high[i], natural[i]
+        if span.seams[i] >= 0:
+            value = _turned(value, -span.seams[i], low, high)
         if span.kind == ORDERED and i > 0:
             low = natural[i - 1]
         if not (low <= value <= high and abs(value) < math.inf):
@@ -153,7 +181,12 @@ def is_plainly_inside(span: Span, values: Vector) -> bool:
 
 @compiled
 def pull_back(
-    spans: list[Span], values: Vector, derivatives: Vector, jacobian: float, gradient: Vector
+    spans: list[Span],
+    position: Vector,
+    values: Vector,
+    derivatives: Vector,
+    jacobian: float,
+    gradient: Vector,
 ) -> None:
     """The position's gradient from the values' derivatives, and the Jacobian's weight."""
     at = 0
@@ -163,9 +196,12 @@ def pull_back(
         natural, out = values[span.value_start :], gradient[span.position_start :]
         size = span.capacity
         if span.is_identity:
-            own = derivatives[at:]
-            for i in range(size):
-                out[i] = own[i]
+            copy(derivatives[at : at + size], out)
+        elif span.kind == MATRIX:
+            _constrain_matrix(span.matrix, position[span.position_start :])
+            copy(derivatives[at : at + size], span.matrix.derivatives)
+            call(span.matrix.pull_back, span.matrix, jacobian)
+            copy(span.matrix.free, out)
         elif span.kind == SIMPLEX:
             mean = 0.0
             for i in range(size):
@@ -179,9 +215,10 @@ def pull_back(
                 out[i] = later * (natural[i] - natural[i - 1]) + jacobian if i else later
         else:
             for i in range(size):
-                out[i] = _pull_back_one(
-                    natural[i], derivatives[at + i], span.low[i], span.high[i], jacobian
-                )
+                low, high, value = span.low[i], span.high[i], natural[i]
+                if span.seams[i] > 0:
+                    value = _turned(value, -span.seams[i], low, high)
+                out[i] = _pull_back_one(value, derivatives[at + i], low, high, jacobian)
         at += size
 
 

@@ -32,11 +32,24 @@ class Variable(msgspec.Struct, frozen=True):
     coords: dict[str, list[Any]] = {}
     integer: bool = False
     derived: bool = False
-    fixed: bool = False  # its bounds leave it one value
+    fixed: bool = False  # some of its elements can take only one value
     indexes_models: bool = False  # it is a length, or a Jump moves it
     count: str = ""  # the Integer that gives its length, where that varies
     generated: bool = False  # made from a draw afterwards, perhaps at random, and so not judged
     coord_types: dict[str, str] = {}  # by dimension, as `plain_labels` names them
+    bounds: list[tuple[float | None, float | None]] = []  # one for all its elements, or one each
+    periodic: list[int] = []  # the elements whose bounds are one place
+
+    def bounds_of(self, element: int) -> tuple[float | None, float | None]:
+        return self.bounds[element % len(self.bounds)] if self.bounds else (None, None)
+
+    def bounded(self, low: Any, high: Any, is_periodic: Any) -> "Variable":
+        """Each has one entry an element."""
+        pairs = np.column_stack([low, high])
+        pairs = pairs[:1] if np.all(pairs == pairs[0]) else pairs
+        bounds = [(a, b) for a, b in np.where(np.isinf(pairs), None, pairs).tolist()]  # type: ignore[call-overload]
+        periodic = np.flatnonzero(is_periodic).tolist()
+        return msgspec.structs.replace(self, bounds=bounds, periodic=periodic)
 
     def labelled(self, labels: Mapping[str, tuple[list[Any], str]]) -> "Variable":
         """With those of these plain labels that lie along its dimensions."""

@@ -31,7 +31,13 @@ PASSING = "passing"  # begins the identity of code that no later process will as
 HOLDS_ADDRESSES = "numba.dynamic.globals"  # of this process, as of a large global array
 RECURSES = ".numba.unresolved$"
 CALLS_PYTHON = ("PySys_WriteStdout", "PyObject_Call")  # through an environment that stays here
-COMPILED_SOURCES = ("native/*.py", "kernels/*.py", "diagnostics/*.py", "model/transforms.py")
+COMPILED_SOURCES = (
+    "native/*.py",
+    "kernels/*.py",
+    "diagnostics/*.py",
+    "model/transforms.py",
+    "model/matrices.py",
+)
 _LOCK = threading.RLock()
 
 

@@ -6,6 +6,12 @@ from samplers.arrays import Vector
 from samplers.native.build import compiled, vectorised
 
 
+@compiled
+def copy(source: Vector, destination: Vector) -> None:
+    for i in range(source.size):
+        destination[i] = source[i]
+
+
 @vectorised
 def dot(first: Vector, second: Vector) -> float:
     """Over the length of `first`."""

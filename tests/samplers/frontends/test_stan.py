@@ -190,7 +190,7 @@ def test_without_the_extra_or_with_an_unchecked_version(sample, monkeypatch):
 
 @pytest.mark.parametrize("example", ["stan_schools", "numpyro_schools"])
 def test_a_crash_and_a_kill_change_no_draw(sample, example):
-    options = {"seed": 1, "ess": 10**6, "max_draws": 8000, "checkpoint": 0.5}
+    options = {"seed": 1, "ess": 10**8, "checkpoint": 0.5}
     words = (word for name, x in options.items() for word in (f"--{name.replace('_', '-')}", x))
     running = Command("run", f"example:{example}", "--out", "run", "--workers", 2, *words)
     try:
@@ -205,7 +205,8 @@ def test_a_crash_and_a_kill_change_no_draw(sample, example):
         running.kill()
         running.finish()
     assert Run("run").status().status == "interrupted"
-    resumed = runner.resume("run", workers=1)
+    options["max_draws"] = 3000 + runner.load("run").posterior.sizes["draw"]
+    resumed = runner.resume("run", workers=1, max_draws=options["max_draws"])
     assert resumed.posterior.equals(sample(f"example:{example}", **options).posterior)
 
 
