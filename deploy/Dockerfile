@@ -1,8 +1,10 @@
 # From the project's root: docker build --file deploy/Dockerfile --tag mcmc-runner .
 FROM python:3.12-slim
 
-# KubeRay's health probes use wget, and the cluster launcher uses rsync.
-RUN apt-get update && apt-get install --yes --no-install-recommends rsync wget && rm -rf /var/lib/apt/lists/*
+# KubeRay's health probes use wget, and the cluster launcher uses ssh and rsync.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends openssh-client rsync wget \
+    && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY runner /source/runner

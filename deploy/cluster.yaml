@@ -1,4 +1,4 @@
-# For `ray up`. Set the image and the region, and give the nodes' role access to your bucket.
+# For `ray up`. Set the image, the region and the account in the workers' role.
 # Ray's token must be in ~/.ray/auth_token first: `ray get-auth-token --generate` makes one.
 cluster_name: mcmc
 max_workers: 4
@@ -20,6 +20,10 @@ file_mounts:
 
 cluster_synced_files: []
 
+# The image has all that is needed. Ray's own commands would install packages over it.
+setup_commands: []
+head_setup_commands: []
+
 head_node_type: head
 available_node_types:
   head:
@@ -32,5 +36,8 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: c6i.2xlarge
+      # Ray makes this role for the head, with access to S3. Workers get none unless it is named.
+      IamInstanceProfile:
+        Arn: arn:aws:iam::000000000000:instance-profile/ray-autoscaler-v1
       InstanceMarketOptions:
         MarketType: spot # a lost node costs one checkpoint's work

@@ -10,7 +10,7 @@ from runner.coordinator import earlier, launch
 from runner.coordinator.loop import Observer
 from runner.coordinator.watch import Interrupted
 from runner.options import options_from
-from runner.store.bucket import Location
+from runner.store.location import Location
 from runner.store.reader import open_tree, with_own_dates
 from runner.store.run import Run
 from runner.store.status import Status

@@ -52,6 +52,13 @@ def test_the_command_for_a_cluster_converges(shell, nodes, minio):
     assert "Converged" in shell(shell_lines("docs/clusters.md")[0], RAY_ADDRESS=nodes.address)
 
 
+def test_the_tutorial_for_a_cluster_ends_in_a_picture(shell, nodes, minio):
+    run_page(ROOT / "docs/tutorials/cluster.md")
+    for line in shell_lines("docs/tutorials/cluster.md"):
+        shell(line, RAY_ADDRESS=nodes.address)
+    assert Path("cooling.png").read_bytes().startswith(b"\x89PNG")
+
+
 def measured(script, number, *smaller, **words):
     """What the manual's line for a script prints, on a small part of the work."""
     manual = "".join(page.read_text() for page in PAGES)

@@ -13,7 +13,7 @@ import numpy as np
 from runner.analysis.prediction import pointwise_likelihood
 from runner.analysis.summary import Table
 from runner.display import figure
-from runner.store.bucket import Location
+from runner.store.location import Location
 from runner.store.reader import read_group
 from runner.store.run import Run
 from runner.store.status import Status

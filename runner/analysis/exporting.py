@@ -13,11 +13,12 @@ import numpy as np
 from runner.analysis.intervals import as_latex_text
 from runner.columns import Sample
 from runner.files import check_free, written_aside
-from runner.store.bucket import Location
+from runner.store.location import Location
 from runner.store.reader import open_sample, open_tree
 from runner.store.run import Run
 from samplers.arrays import Array, Indices
 from samplers.errors import InputError
+from samplers.model.labels import printable
 
 CSV_VALUES = 1 << 21
 FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -25,7 +26,7 @@ FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 def as_text(cell: str) -> str:
     """So that a spreadsheet shows it and does not run it."""
-    return f"'{cell}" if cell.startswith(FORMULA) else cell
+    return "'" * cell.startswith(FORMULA) + "\n".join(map(printable, cell.split("\n")))
 
 
 def export(path: Location, file: str | os.PathLike[str], *, overwrite: bool = False) -> None:

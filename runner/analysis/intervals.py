@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.analysis.summary import Table, decimals
 from runner.display import figure
-from runner.store.bucket import Location
+from runner.store.location import Location
 from runner.store.reader import open_sample
 from runner.store.run import Run
 from samplers.errors import InputError

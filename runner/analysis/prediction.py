@@ -12,7 +12,7 @@ from runner.columns import BLOCK_VALUES, Sample
 from runner.coordinator.continuity import check_continuity
 from runner.inputs.bundle import unpack
 from runner.inputs.loading import Loaded, load_stored
-from runner.store.bucket import Location
+from runner.store.location import Location
 from runner.store.reader import open_sample, open_tree
 from runner.store.run import Run
 from runner.store.stage import Stage
@@ -53,7 +53,7 @@ def add_predictions(
 ) -> list[str]:
     """Returns the groups that it wrote."""
     sample = open_sample(run)
-    run.borrow()
+    run.check_at_rest()
     if seed is not None and seed < 0:
         raise InputError("The seed cannot be negative.")
     loaded, seed = (
@@ -61,10 +61,12 @@ def add_predictions(
         (run.latest_epoch().options.seed or 0) if seed is None else seed,
     )
     jobs = _jobs(loaded, data, log_likelihood)
-    rng, stage = generator_for(seed, STREAM), Stage(run)
+    rng = generator_for(seed, STREAM)
     shapes = {group: _variables(job(sample.rows(0, 1)[:1, 0], rng)) for group, job in jobs.items()}
     if log_likelihood and not any(variable.shape for variable in shapes["log_likelihood"]):
         raise InputError(SUMMED)
+    run.borrow()
+    stage, sample = Stage(run), open_sample(run)
     stale = () if data is None else ("predictive_density", "predictions_log_likelihood")
     for group in (*jobs, *stale):
         stage.remove(group)

@@ -75,6 +75,8 @@ def markov(
 
 
 def _print_chain(facts: dict[str, Any], every: Any, steps: int | None) -> None:
+    from samplers.model.labels import printable
+
     states = [str(state) for state in facts["states"][:MOST_STATES]]
     columns = {
         f"stationary {n + 1}" if len(every) > 1 else "stationary": row
@@ -100,4 +102,4 @@ def _print_chain(facts: dict[str, Any], every: Any, steps: int | None) -> None:
     say(f"Irreducible: {'yes' if facts['irreducible'] else 'no'}. Period: {facts['period']}.")
     say(f"Detailed balance: {'yes' if facts['reversible'] else 'no'}. Mixing time to 1/4: {time}.")
     if "path" in facts:
-        say(" ".join(map(str, facts["path"])))
+        say(printable(" ".join(map(str, facts["path"]))))

@@ -52,9 +52,9 @@ def warn_unless_converged(status: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Never cut to the terminal's width: a shortened number is a wrong one."""
-    lines = [
-        ["".join(c if c.isprintable() else " " for c in x) for x in row] for row in (header, *rows)
-    ]
+    from samplers.model.labels import printable
+
+    lines = [list(map(printable, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for first, *rest in lines:
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))

@@ -18,7 +18,6 @@ from samplers.arrays import Indices, Matrix, Vector
 from samplers.chain.snapshot import Snapshot
 from samplers.errors import RunError
 from samplers.model.program import Program
-from samplers.native.build import known_code
 
 ROUND_TRIP = 0.002  # seconds; less work than this is not worth an actor of its own
 WORTH_STORING = 1e-4  # seconds a point
@@ -81,14 +80,14 @@ class Evaluator:
                 else:
                     values[errand.places] = result.values
                     self._note(errand.batch, result.values, result.seconds)
-            oldest = min(running.values(), default=math.inf)
+            oldest = next(iter(running.values()), math.inf)
             is_late = time.time() > oldest + 2 * self.dispatcher.task_seconds + 3
             self.statuses[0].overdue_since = oldest if is_late else None
         return values
 
     def _errand(self, batch: Batch, places: Indices) -> Errand:
         part = batch._replace(positions=batch.positions[places])
-        return Errand(part, places, self.phase.uncompiled, self.phase.seams, dict(known_code))
+        return Errand(part, places, self.phase.uncompiled, self.phase.seams)
 
     def _errand_size(self, waiting: Indices, share: int, crashes: int) -> int:
         if self.program.batched:  # a row's rounding may depend on its company

@@ -15,7 +15,6 @@ from samplers.adaptation.phase import Phase
 from samplers.arrays import Matrix
 from samplers.chain.snapshot import Rows, Snapshot, joined
 from samplers.errors import RunError
-from samplers.native.build import known_code
 
 CRASHES = 6  # of one chain in a row, with no progress between
 LEAD_VALUES = 1 << 22  # that all chains together may have drawn ahead of the slowest
@@ -122,9 +121,7 @@ class Feed:
             elif dispatcher.pool.has_room():
                 # After a crash, shorter tasks save what comes before it.
                 seconds = dispatcher.task_seconds / 2**buffer.crashes
-                task = Task(
-                    self.phase, chain, buffer.end, goal, seconds, dict(known_code), buffer.known
-                )
+                task = Task(self.phase, chain, buffer.end, goal, seconds, buffer.known)
                 buffer.began = time.time()
                 buffer.due = buffer.began + 2 * seconds + 3
                 dispatcher.pool.submit(task, chain)

@@ -24,7 +24,8 @@ from runner.coordinator.watch import Interrupted, Watch
 from runner.inputs import bundle
 from runner.inputs.loading import Loaded, load_model, load_stored
 from runner.options import PLACEMENT, SAMPLING, STOPPING, Options, options_from
-from runner.store.bucket import Location, StoreError, Superseded
+from runner.store.bucket import StoreError, Superseded
+from runner.store.location import Location
 from runner.store.run import Epoch, Manifest, Run
 from runner.store.status import ChainStatus, Status
 from runner.store.trace import Trace, array_names
@@ -89,11 +90,13 @@ def resume(
         options = options_from(epoch.options.only(SAMPLING + STOPPING) | changed)
         is_repaired = model is not None or data is not None
         is_done = last.status == "converged" and last.target == options.target
-        if is_done and not is_repaired:
+        damaged = run.damaged_records()
+        if is_done and not (is_repaired or damaged):
             return last
         loaded, edited = load_stored(run, epoch.inputs, model, data)
         with _launched(run, loaded, options, watch) as launch:
             check_continuity(run, loaded.program, edited, thorough=model is not None)
+            launch.notes += [f"{key} was damaged. No draw is lost." for key in damaged]
             key = epoch.inputs
             if is_repaired:
                 key, inputs = bundle.pack(loaded.source, loaded.program.data.used, loaded.data_file)

@@ -60,7 +60,7 @@ class Ledger:
     def publish(self, resume_points: ResumePoints, **attributes: Any) -> None:
         began = time.monotonic()
         self.trace.publish(**attributes)
-        drop_published(self.run.bucket, self.mark.phase, resume_points)
+        drop_published(self.run, self.mark.phase, resume_points)
         cost = time.monotonic() - began
         pause = min(max(cost / PUBLISHING_SHARE, FIRST_PAUSE), max(LONGEST_PAUSE, 4 * cost))
         self._due = time.monotonic() + pause

@@ -183,6 +183,7 @@ class Coordinator:
         if self.ledger.is_due:
             self._publish("running", [])
         self.status.seconds = self.watch.seconds
+        self.status.pending = self.dispatcher.pool.pending()
         self.observer(self.status)
 
     def _is_wide(self, phase: Phase) -> bool:
@@ -228,4 +229,5 @@ class Coordinator:
         self._publish(state, reasons)
         status = self.status
         status.status, status.reasons, status.seconds_left = state, reasons, None
+        status.pending = ""
         status.progress = 1.0 if state == "converged" else status.progress

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from runner.files import TOO_DEEP
 from runner.inputs.unpacking import Unpacked
 from samplers.errors import InputError
 
@@ -30,7 +31,7 @@ def read_json(source: Unpacked) -> Any:
             value, at = decoder.raw_decode(text, at)
             values.append(value)
     except RecursionError:
-        raise InputError(f"{source.path} is nested too deeply to be data.") from None
+        raise InputError(f"{source.path} {TOO_DEEP}") from None
     return values[0] if len(values) == 1 and source.suffix == ".json" else values
 
 

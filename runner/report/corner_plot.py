@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from runner.files import check_free, written_aside
 from runner.report.plots import style
-from runner.store.bucket import Location
+from runner.store.location import Location
 from runner.store.reader import open_sample
 from runner.store.run import Run
 from samplers.errors import InputError

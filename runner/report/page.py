@@ -20,7 +20,7 @@ from runner.columns import Sample
 from runner.files import written_aside
 from runner.report import plots
 from runner.report.classifier import r_star
-from runner.store.bucket import Location
+from runner.store.location import Location
 from runner.store.reader import open_sample, read_group
 from runner.store.run import Run
 from runner.store.status import Status

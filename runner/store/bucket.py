@@ -1,21 +1,10 @@
 """Named objects that appear whole or not at all: the only thing that a run asks of storage."""
 
 import abc
-import os
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
-from samplers.errors import InputError, RunError
-
-
-class Opened(Protocol):
-    """A tree that `runner.load` gave. It knows where its run is."""
-
-    @property
-    def attrs(self) -> Mapping[Any, Any]: ...
-
-
-Location = str | os.PathLike[str] | Opened
+from samplers.errors import RunError
 
 
 class StoreError(RunError):
@@ -24,6 +13,10 @@ class StoreError(RunError):
 
 class Superseded(RunError):
     """Another coordinator has taken the run over."""
+
+    @classmethod
+    def of(cls, url: str) -> "Superseded":
+        return cls(f"Another coordinator has resumed {url}, and goes on with it.")
 
 
 class Bucket(abc.ABC):
@@ -44,34 +37,27 @@ class Bucket(abc.ABC):
     def put(self, key: str, body: bytes) -> None: ...
 
     @abc.abstractmethod
+    def delete(self, keys: Iterable[str]) -> None: ...
+
+    @abc.abstractmethod
+    def lease(self, token: str) -> None:
+        """From now on `put_if` and `delete_if` act under this token."""
+
+    @abc.abstractmethod
+    def revoke(self, tokens: Iterable[str]) -> None:
+        """Void these leases, with their writes in flight. Call it once their `check` would fail."""
+
+    @abc.abstractmethod
     def put_if(self, objects: Mapping[str, bytes], check: Callable[[], None]) -> None:
         """Store these if `check` passes. However late, none lands on a successor's write."""
 
     @abc.abstractmethod
-    def delete(self, keys: Iterable[str]) -> None: ...
+    def delete_if(self, keys: Collection[str], check: Callable[[], None]) -> None: ...
 
     @abc.abstractmethod
     def check_can_hold(self, names: Collection[str]) -> None:
         """Refuse storage that would silently spoil a run with arrays of these names."""
 
     @abc.abstractmethod
-    def fence(self) -> None:
-        """Void a predecessor's writes in flight. Call it once its `check` would fail."""
-
-    @abc.abstractmethod
     def zarr_store(self, folder: str) -> Any:
         """For reading."""
-
-
-def bucket_at(location: Location) -> Bucket:
-    place = getattr(location, "attrs", {}).get("run", location)
-    if not isinstance(place, str | os.PathLike):
-        raise InputError(f"A run is a path, a URL or a tree of ours, not a {type(place).__name__}.")
-    text = os.fspath(place)
-    if "://" in text.removeprefix("file://"):
-        from runner.store.remote import RemoteBucket
-
-        return RemoteBucket(text)
-    from runner.store.local import LocalBucket
-
-    return LocalBucket(text.removeprefix("file://"))

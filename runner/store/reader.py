@@ -8,7 +8,7 @@ from zarr.storage import WrapperStore
 from runner.columns import Sample
 from runner.store.bucket import StoreError
 from runner.store.run import TRACE, Run
-from runner.store.stage import DATE_TYPE
+from runner.store.stage import DATE_TYPE, METADATA
 from samplers.errors import InputError
 from samplers.model.variable import variables_from
 
@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class _Whole(WrapperStore[Any]):
+    root = b""  # as it was found intact
+
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        if key == METADATA and self.root:
+            return prototype.buffer.from_bytes(self.root)
         found = await super().get(key, prototype, byte_range)
         if found is None and key.rpartition("/")[2].startswith("c"):
             raise StoreError(f"The chunk {TRACE}/{key} is missing. Restore it from a copy.")
@@ -40,9 +44,11 @@ class _Checked:
 
 def _store(run: Run) -> Any:
     run.manifest()
-    if run.bucket.get(f"{TRACE}/zarr.json") is None:
+    if (root := run.trace_root()) is None:
         raise InputError(f"{run.url} has no draws yet.")
-    return _Whole(run.bucket.zarr_store(TRACE))
+    store = _Whole(run.bucket.zarr_store(TRACE))
+    store.root = root
+    return store
 
 
 def _root(run: Run) -> Any:

@@ -1,7 +1,6 @@
-"""A bucket in an object store, through obstore. Credentials come from the environment."""
+"""A bucket in an object store, through obstore. Credentials are never stored."""
 
 import contextlib
-import os
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -13,6 +12,7 @@ from urllib.parse import urlsplit
 from obstore import exceptions
 from obstore.store import from_url
 
+from runner.store.aws import endpoint_in_environment, profile_settings
 from runner.store.bucket import Bucket, StoreError
 from samplers.errors import InputError
 
@@ -117,8 +117,15 @@ class RemoteBucket(Bucket):
                 "from overwriting each other. Upgrade it, or use another."
             )
 
-    def fence(self) -> None:
-        """Nothing to do: every write names the version that it replaces."""
+    def lease(self, token: str) -> None:
+        """Nothing to do: `check` is never stale, and each write names what it replaces."""
+
+    def revoke(self, tokens: Iterable[str]) -> None:
+        pass
+
+    def delete_if(self, keys: Collection[str], check: Callable[[], None]) -> None:
+        check()
+        self.delete(keys)
 
     def zarr_store(self, folder: str) -> Any:
         from zarr.storage import ObjectStore
@@ -127,7 +134,8 @@ class RemoteBucket(Bucket):
 
 
 def _store_at(url: str, retries: int = 1) -> Any:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+    settings = profile_settings() if url.startswith(("s3://", "s3a://")) else {}
+    endpoint = settings.get("endpoint") or endpoint_in_environment()
     try:
         return from_url(
             url,
@@ -136,6 +144,7 @@ def _store_at(url: str, retries: int = 1) -> Any:
                 "timeout": timedelta(seconds=PATIENCE),
             },
             retry_config={"max_retries": retries},
+            **settings,
         )
     except (exceptions.BaseError, ValueError) as error:
         cause = str(error).partition("\n")[0]

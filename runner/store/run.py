@@ -1,19 +1,26 @@
 """A run's small records: who began it, who coordinates it, and how it stands."""
 
+import contextlib
+import json
+import re
 import uuid
 import zlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from runner.options import Options
-from runner.store.bucket import Location, StoreError, Superseded, bucket_at
+from runner.store.bucket import StoreError, Superseded
+from runner.store.location import Location, bucket_at
 from runner.store.status import Status, clock_time
 from samplers.errors import InputError
 from samplers.model.variable import Variable
 
 FORMAT = 2
 TRACE = "trace.zarr"
+ROOT = f"{TRACE}/zarr.json"
+ROOT_COPY = "trace-root.json"
 FOLDERS = (TRACE, "epochs", "status", "decisions", "segments", "snapshots")
 
 
@@ -100,29 +107,71 @@ class Run:
                 self.bucket.delete([key])
             raise self._taken()
 
+    def _numbered(self, folder: str) -> list[str]:
+        return [key for key in self.bucket.keys(folder) if re.fullmatch(r"\w+/\d+\.json", key)]
+
     def _latest_number(self) -> int:
-        names = (key.removeprefix("epochs/")[:-5] for key in self.bucket.keys("epochs"))
-        return max((int(name) for name in names if name.isdigit()), default=0)
+        return max((int(key[len("epochs/") : -5]) for key in self._numbered("epochs")), default=0)
+
+    def _intact(self, key: str, kind: Any) -> Any:
+        """None if it is damaged, too."""
+        try:
+            return msgspec.json.decode(self.bucket.get(key) or b"", type=kind)
+        except msgspec.DecodeError:
+            return None
+
+    def _epochs(self, latest: int) -> Iterator[Epoch]:
+        """Those that are intact, from this one back."""
+        each = (self._intact(f"epochs/{n:06}.json", Epoch) for n in range(latest, 0, -1))
+        return filter(None, each)
 
     def latest_epoch(self) -> Epoch:
-        epoch: Epoch | None = self._record(f"epochs/{self._latest_number():06}.json", Epoch)
-        return epoch or self.manifest().first
+        return next(self._epochs(self._latest_number()), None) or self.manifest().first
 
     def take_over(self, epoch: Epoch) -> None:
+        """The lease comes first, so that any successor finds it there to be revoked."""
+        self.bucket.lease(epoch.token)
         body, self.epoch = _readable(epoch), self._latest_number() + 1
         while self.bucket.create(f"epochs/{self.epoch:06}.json", body) != body:
             self.epoch += 1
-        self.bucket.fence()
+        self.bucket.revoke(earlier.token for earlier in self._epochs(self.epoch - 1))
+
+    def check_at_rest(self) -> None:
+        if self.status().status == "running":
+            raise InputError(f"{self.url} is still running. Wait for it to end, or stop it.")
 
     def borrow(self) -> None:
         """Write to a run at rest, for as long as nobody resumes it."""
-        if self.status().status == "running":
-            raise InputError(f"{self.url} is still running. Wait for it to end, or stop it.")
-        self.epoch = self._latest_number()
+        self.check_at_rest()
+        self.take_over(msgspec.structs.replace(self.latest_epoch(), token=uuid.uuid4().hex))
 
     def check_ours(self) -> None:
         if self.bucket.get(f"epochs/{self.epoch + 1:06}.json") is not None:
-            raise Superseded(f"Another coordinator has resumed {self.url}, and goes on with it.")
+            raise Superseded.of(self.url)
+
+    def put_ours(self, objects: Mapping[str, bytes]) -> None:
+        self.bucket.put_if(objects, self.check_ours)
+
+    def trace_root(self) -> bytes | None:
+        """The trace's own metadata, or their copy if they are damaged. None if there are none."""
+        if self.bucket.get(ROOT) is None:
+            return None
+        for key in (ROOT, ROOT_COPY):
+            with contextlib.suppress(ValueError):
+                json.loads(stored := self.bucket.get(key) or b"")
+                return stored
+        raise StoreError(
+            f"{self.url}/{ROOT} is damaged. Restore it from a copy, or delete it: `mcmc resume` "
+            "then makes the same draws again."
+        )
+
+    def damaged_records(self) -> list[str]:
+        """Those that a resume replaces or does without."""
+        latest = [key for folder in ("epochs", "status") for key in self._numbered(folder)[-1:]]
+        damaged = [key for key in latest if self._intact(key, msgspec.Raw) is None]
+        root = self.bucket.get(ROOT)
+        is_lost = root is None and self.bucket.get(ROOT_COPY) is not None
+        return damaged + [ROOT] * (is_lost or root != self.trace_root())
 
     def agree(self, key: str, body: bytes) -> bytes:
         """Record a decision unless it is on record. Returns the one that holds."""
@@ -136,12 +185,20 @@ class Run:
         self.bucket.put(f"status/{self.epoch:06}.json", _readable(status))
 
     def status(self) -> Status:
-        self.manifest()
-        keys = [key for key in self.bucket.keys("status") if key[-11:-5].isdigit()]
-        status: Status = self._record(keys[-1], Status) if keys else Status()
+        manifest, keys = self.manifest(), self._numbered("status")[-1:]
+        stored: Status | None = self._intact(keys[0], Status) if keys else None
+        options = manifest.first.options
+        status = stored or Status(seed=options.seed, target=options.target)
         status.run = self.url
         if status.status == "running" and not status.is_alive():
             status.status, status.seconds_left = "interrupted", None
             since = f" since {clock_time(status.heartbeat)}" if status.heartbeat else ""
             status.reasons = [f"Its coordinator has given no sign of life{since}."]
+            if keys and not stored:
+                status.reasons = [f"{keys[0]} is damaged. The draws do not depend on it."]
+            status.count_only(self._published_draws(), options.chains)
         return status
+
+    def _published_draws(self) -> int:
+        attributes = json.loads(self.trace_root() or "{}").get("attributes", {})
+        return int(json.loads(attributes.get("mark", "{}")).get("draws", 0))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.store.bucket import Bucket
-from runner.store.run import FORMAT, sealed, unsealed
+from runner.store.run import FORMAT, Run, sealed, unsealed
 from samplers.chain.snapshot import Rows, Snapshot
 from samplers.records import decode, encode
 
@@ -85,10 +85,10 @@ def read_resume_points(bucket: Bucket, phase: int, chains: int, published: int) 
     ]
 
 
-def drop_published(bucket: Bucket, phase: int, resume_points: ResumePoints) -> None:
+def drop_published(run: Run, phase: int, resume_points: ResumePoints) -> None:
     """Keep the resume points, then delete the segments that lie before them."""
     if any(resume_points):
-        bucket.put(f"snapshots/{phase}", sealed(encode(resume_points)))
+        run.put_ours({f"snapshots/{phase}": sealed(encode(resume_points))})
 
     def is_published(key: str) -> bool:
         try:
@@ -98,4 +98,4 @@ def drop_published(bucket: Bucket, phase: int, resume_points: ResumePoints) -> N
         resume_point = resume_points[chain] if its_phase == phase and resume_points else None
         return its_phase < phase or (resume_point is not None and start < resume_point.rows)
 
-    bucket.delete(filter(is_published, bucket.keys("segments")))
+    run.bucket.delete(filter(is_published, run.bucket.keys("segments")))

@@ -14,8 +14,7 @@ import zarr
 from zarr.buffer.cpu import Buffer
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from runner.store.bucket import StoreError
-from runner.store.run import TRACE, Run
+from runner.store.run import ROOT_COPY, TRACE, Run
 from samplers.arrays import Array
 from samplers.model.labels import typed_labels
 from samplers.model.variable import Variable
@@ -40,10 +39,7 @@ class Stage:
         self.run = run
         self._files: dict[str, Any] = {}
         self._store = zarr.storage.MemoryStore(self._files)
-        try:
-            root = json.loads(run.bucket.get(f"{TRACE}/{METADATA}") or "{}")
-        except ValueError:
-            raise StoreError(f"{run.url}/{TRACE}/{METADATA} is damaged.") from None
+        root = json.loads(run.trace_root() or "{}")
         self.attributes: dict[str, Any] = root.get("attributes", {})
         for path, node in root.get("consolidated_metadata", {}).get("metadata", {}).items():
             node.pop("consolidated_metadata", None)
@@ -124,12 +120,13 @@ class Stage:
         root = nodes.pop(METADATA)
         del self._files[METADATA]  # or Zarr would look nodes up in it
         self._put({name: body for name, body in nodes.items() if self._written.get(name) != body})
-        self._put({METADATA: root})
+        self.run.put_ours({ROOT_COPY: root, f"{TRACE}/{METADATA}": root})
         self._written = nodes
-        self.run.bucket.delete(self._removed)
+        if self._removed:
+            self.run.bucket.delete_if(self._removed, self.run.check_ours)
         self._removed = []
 
     def _put(self, files: Mapping[str, bytes]) -> None:
         objects = {f"{TRACE}/{name}": body for name, body in files.items()}
         self._removed = [key for key in self._removed if key not in objects]
-        self.run.bucket.put_if(objects, self.run.check_ours)
+        self.run.put_ours(objects)

@@ -44,6 +44,7 @@ class Status(msgspec.Struct, kw_only=True):
     seconds: float = 0.0
     seconds_left: float | None = None
     chains: list[ChainStatus] = []
+    pending: str = ""  # what the actors that have not started need
     heartbeat: float = 0.0
     host: str = ""
     pid: int = 0
@@ -65,8 +66,14 @@ class Status(msgspec.Struct, kw_only=True):
                 pass
         return time.time() - self.heartbeat < SILENCE
 
+    def count_only(self, draws: int, chains: int) -> None:
+        """Those in the trace. A killed coordinator had more in memory, which `resume` restores."""
+        self.draws, self.chains = draws, self.chains or [ChainStatus() for _ in range(chains)]
+        if self.checked > draws:
+            self.checked, self.rhat, self.ess_bulk, self.ess_tail = 0, None, None, None
+
     def delays(self) -> list[str]:
-        return [
+        return [self.pending] * bool(self.pending) + [
             f"Chain {number} has given no draw since {clock_time(chain.overdue_since)}."
             for number, chain in enumerate(self.chains)
             if chain.overdue_since

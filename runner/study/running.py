@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from runner.options import WHERE, options_from
-from runner.store.bucket import Bucket, Location, bucket_at
+from runner.store.bucket import Bucket
+from runner.store.location import Location, bucket_at
 from runner.study import table
 from runner.study.cells import CellWorker, failure
 from runner.study.grid import Cell, read_cells

@@ -41,6 +41,9 @@ class Pool(Protocol):
     def collect(self, timeout: float) -> list[tuple[Any, Any]]:
         """The tasks that have ended, with their results."""
 
+    def pending(self) -> str:
+        """In words, what the workers that have long failed to start are waiting for."""
+
     def halt(self) -> None: ...
 
     def close(self) -> None: ...

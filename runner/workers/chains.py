@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.store.bucket import Bucket, StoreError, bucket_at
+from runner.store.bucket import Bucket, StoreError
+from runner.store.location import bucket_at
 from runner.store.segments import Segment, commit, segment_key
 from samplers.adaptation.batches import Batch, evaluated
 from samplers.adaptation.phase import Phase
@@ -19,7 +20,6 @@ from samplers.chain.snapshot import Rows, Snapshot, generator_for, joined
 from samplers.errors import InputError, RunError
 from samplers.kernels.density import Density, Halted
 from samplers.model.program import Program
-from samplers.native.build import MachineCode, known_code
 
 SLICE = 0.2  # seconds between looks at the clock; a halt loses no more than this, or one row
 WORTH_KEEPING = 0.25  # seconds of work; less is quicker to draw again than to store
@@ -32,7 +32,6 @@ class Task(NamedTuple):
     start: Snapshot | None
     goal: int  # rows
     seconds: float
-    code: dict[str, MachineCode]
     known: Matrix  # see `Target.known`
 
     @property
@@ -53,7 +52,6 @@ class Errand(NamedTuple):
     places: Indices  # of its points in the whole
     uncompiled: list[str]
     seams: Vector
-    code: dict[str, MachineCode]
 
 
 class Evaluation(NamedTuple):
@@ -83,7 +81,6 @@ class ChainWorker:
             self._density.halt()
 
     def run(self, task: Task | Errand) -> Delivery | Evaluation:
-        known_code.update(task.code)
         with warnings.catch_warnings(action="ignore"):  # wild proposals provoke them
             return self._advanced(task) if isinstance(task, Task) else self._evaluated(task)
 

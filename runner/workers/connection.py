@@ -4,9 +4,10 @@ import contextlib
 import logging
 import math
 import os
-import shutil
+import secrets
 import socket
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -17,11 +18,12 @@ from samplers.errors import InputError
 LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds everything to loopback
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # added to the user's own; at Ray's 15, other jobs starve actors
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or workers move to an uploaded copy of the folder
 }
 # The API server asks cloud metadata addresses who hosts it. The others only cost time.
 UNNEEDED = ("start_api_server", "start_monitor", "start_log_monitor")
-LONGEST_TEMPORARY = 38  # characters, beyond which the paths of Ray's sockets overflow
+LONGEST_TEMPORARY = 29  # characters, beyond which the paths of Ray's sockets overflow
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -42,22 +44,43 @@ def is_local(address: str | None) -> bool:
 def connected(address: str | None, cpus: float, resources: dict[str, float]) -> Iterator[Any]:
     """The ray module. A Ray that the user started is left as it was."""
     local = is_local(address)
-    with _environment(LOCAL_ENVIRONMENT if local else {}):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_environment(LOCAL_ENVIRONMENT if local else {}))
         ray = _imported_ray()
-        if ray.is_initialized():
-            yield ray
-            return
-        logging.getLogger("ray").setLevel(logging.ERROR)
-        try:
+        if not ray.is_initialized():
+            logging.getLogger("ray").setLevel(logging.ERROR)
             if local:
-                logs = _start(ray, cpus, resources)
-            else:
-                _join(ray, address)
-            yield ray
-        finally:
-            ray.shutdown()
-        if local:
-            shutil.rmtree(logs, ignore_errors=True)  # Ray itself keeps them for ever
+                stack.enter_context(_own_token())
+                folder = stack.enter_context(_own_folder())
+            stack.callback(ray.shutdown)
+            _start(ray, cpus, resources, folder) if local else _join(ray, address)
+        yield ray
+
+
+@contextlib.contextmanager
+def _own_token() -> Iterator[None]:
+    """Loopback is open to the machine's other users, and older Rays ask them for nothing."""
+    from ray._raylet import AuthenticationTokenLoader, Config
+
+    def reread() -> None:
+        Config.initialize("")
+        AuthenticationTokenLoader.instance().reset_cache()
+
+    try:
+        with _environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}):
+            reread()
+            yield
+    finally:
+        reread()
+
+
+@contextlib.contextmanager
+def _own_folder() -> Iterator[str]:
+    """For logs and sockets. Ray opens its folder to everybody, so it lies in a closed one."""
+    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    parent = parent if len(parent) <= LONGEST_TEMPORARY and os.path.isdir(parent) else "/tmp"
+    with tempfile.TemporaryDirectory("", "", parent, ignore_cleanup_errors=True) as closed:
+        yield os.path.join(closed, "ray")
 
 
 def _imported_ray() -> Any:
@@ -94,19 +117,16 @@ def private() -> Iterator[None]:
         yield
 
 
-def _start(ray: Any, cpus: float, resources: dict[str, float]) -> str:
-    """Returns its folder of logs and sockets."""
-    temporary = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
+def _start(ray: Any, cpus: float, resources: dict[str, float], folder: str) -> None:
     with private():
-        started = ray.init(
+        ray.init(
             address="local",
             num_cpus=math.ceil(cpus),
             resources=resources,
             include_dashboard=False,
-            _temp_dir=f"/tmp/ray-{os.getuid()}" if len(temporary) > LONGEST_TEMPORARY else None,
+            _temp_dir=folder,
             **QUIET,
         )
-    return str(started.address_info["session_dir"])
 
 
 def _join(ray: Any, address: str | None) -> None:

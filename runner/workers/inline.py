@@ -29,6 +29,9 @@ class InlinePool:
         tasks, self._waiting = self._waiting, []
         return [(task, self._worker.run(task)) for task in tasks]
 
+    def pending(self) -> str:
+        return ""
+
     def halt(self) -> None:
         if self._worker:
             self._worker.halt()

@@ -70,12 +70,25 @@ def _derived_variables(density: Density) -> list[Variable]:
     except Exception as error:
         density.last_error = error
         raise InputError(str(density.exception("derived"))) from None
-    variables = []
-    for name, array in arrays.items():
-        if name in program.layout.slots:
-            raise InputError(f"`derived` gives {name!r}, which is the name of a parameter.")
-        variables.append(Variable(name, array.shape, derived=True))
-    return variables
+    for name in arrays.keys() & program.layout.slots:
+        raise InputError(f"`derived` gives {name!r}, which is the name of a parameter.")
+    for name in program.derived_dims.keys() - arrays.keys():
+        raise InputError(f"`derived_dims` has {name!r}, which `derived` does not give.")
+    return [_with_dims(program, name, array.shape) for name, array in arrays.items()]
+
+
+def _with_dims(program: Program, name: str, shape: tuple[int, ...]) -> Variable:
+    """With the labels that the parameters have along those dimensions."""
+    given = program.derived_dims.get(name, ())
+    dims = (given,) if isinstance(given, str) else tuple(given)
+    if dims and len(dims) != len(shape):
+        raise InputError(f"{name!r} has {len(shape)} dimensions but {len(dims)} `derived_dims`.")
+    labels = {
+        dim: (values, variable.coord_types[dim])
+        for variable in program.variables
+        for dim, values in variable.coords.items()
+    }
+    return Variable(name, shape, dims, derived=True).labelled(labels)
 
 
 def describe_derived(program: Program, variables: list[Variable]) -> None:

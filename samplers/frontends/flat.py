@@ -1,5 +1,6 @@
 """A function of one vector, as emcee, dynesty and nautilus take it."""
 
+import contextlib
 import inspect
 import itertools
 import sys
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from samplers.arrays import Array, Vector
+from samplers.arrays import Array, Matrix, Vector
 from samplers.errors import InputError, users_traceback
 from samplers.frontends import flat_options, jax_model
 from samplers.frontends.flat_options import FlatOptions, check_distinct
@@ -65,6 +66,9 @@ class Flat(FrontEnd):
         for name in layout.slots.keys() & by_name:
             raise InputError(f"{name!r} names both a parameter and data. Rename one.")
         self._call = self._glued(self._wrapped(), "").python
+        self._rows: Callable[[Matrix], Any] = lambda rows: self._call(rows, None, None)
+        is_mapped = options.vectorize and self._adapt_to_jax()
+        self.options = options = options._replace(vectorize=options.vectorize and not is_mapped)
         example = self._example()
         blobs = Blobs.of(example, options.blobs)
         functions = {"log_density": self._density(example, blobs)}
@@ -79,17 +83,34 @@ class Flat(FrontEnd):
             blobs=blobs.variables,
             covariance=options.covariance,
         )
-        if options.vectorize:
-            program.batched = lambda rows: np.insert(
-                blobs.rows(self._call(rows, None, None), len(rows)), 1, 0, axis=1
-            )
         if options.prior_transform:
             self._store_transformed()
-        elif "jax" in sys.modules and isinstance(example, sys.modules["jax"].Array):
-            jax_model.with_gradient(
-                {} if options.vectorize else {"log_density": self._wrapped()}, program
+        elif jax_model.is_jax(example) and not (options.vectorize or has_extras(example)):
+            jax_model.with_gradient({"log_density": self._wrapped()}, program)
+        if is_mapped and program.has_gradient:
+            self._rows = jax_model.mapped(self._wrapped(), program)
+        if options.vectorize or (is_mapped and program.has_gradient):
+            program.batched = lambda rows: np.insert(
+                blobs.rows(self._rows(rows), len(rows)), 1, 0, axis=1
             )
         check_distinct([variable.name for variable in program.variables])
+
+    @np.errstate(all="ignore")
+    def _adapt_to_jax(self) -> bool:
+        """Returns whether the function is JAX's and takes one point, so that we can map it."""
+        if "jax" not in sys.modules:
+            return False
+        point = next(self._candidates())
+        with contextlib.suppress(Exception):  # it may not take rows
+            if not jax_model.is_jax(self._rows(point[None])):
+                return False
+            jax_model.configure()
+            self._rows = jax_model.padded(self._rows)
+        with contextlib.suppress(Exception):  # or it may take nothing else
+            result = self._call(point, None, None)
+            is_one = jax_model.is_jax(result) and not has_extras(result) and not result.ndim
+            return is_one and not self.options.prior_transform
+        return False
 
     def _wrapped(self, suffix: str = "") -> Callable[..., Any]:
         """With its arguments by name, as for any model."""
@@ -112,7 +133,7 @@ class Flat(FrontEnd):
 
     def _at(self, values: Vector) -> Any:
         if self.options.vectorize:
-            return by_row(self._call(values[None], None, None), 1)[0]
+            return by_row(self._rows(values[None]), 1)[0]
         return self._call(values, None, None)
 
     def _candidates(self) -> Iterator[Vector]:

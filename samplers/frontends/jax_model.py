@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from samplers.arrays import Vector
+from samplers.arrays import Matrix, Vector
 from samplers.errors import InputError
 from samplers.kernels.density import Density
 from samplers.model.glue import WHOLE, UserFunction
@@ -66,6 +66,44 @@ def with_gradient(stated: Mapping[str, Function], program: Program) -> Program:
     return program
 
 
+def mapped(log_density: Function, program: Program) -> Callable[[Matrix], Any]:
+    """Over rows of values. NaN for a row with an index out of range, which one call then meets."""
+    import jax
+
+    term = _traceable("log_density", log_density, program)
+    return padded(jax.jit(jax.vmap(_marked(term, term))))
+
+
+def padded(batched: Callable[[Matrix], Any]) -> Callable[[Matrix], Any]:
+    """Called with only a few numbers of rows, since JAX compiles anew for each."""
+
+    def call(rows: Matrix) -> Any:
+        count = 4 ** math.ceil(math.log2(len(rows)) / 2)
+        results = batched(np.resize(rows, (count, rows.shape[1])))
+        if isinstance(results, tuple):
+            return tuple(np.asarray(each)[: len(rows)] for each in results)
+        return np.asarray(results)[: len(rows)]
+
+    return call
+
+
+def is_jax(result: Any) -> bool:
+    first = result[0] if isinstance(result, tuple) and result else result
+    return "jax" in sys.modules and isinstance(first, sys.modules["jax"].Array)
+
+
+def _marked(function: Function, indexing: Function) -> Function:
+    import jax
+
+    from samplers.frontends import jax_indices
+
+    def marked(values: Any) -> Any:
+        is_wrong = jax_indices.is_out_of_range(indexing, values)
+        return jax.numpy.where(is_wrong, np.nan, function(values))
+
+    return marked
+
+
 def gradient_of(log_density: Function, layout: Layout) -> Function:
     """The log-density followed by its derivatives, as a model's `gradient` gives them."""
     import jax
@@ -87,12 +125,8 @@ def on_values(function: Function, indexing: Function, example: Vector) -> Functi
 
     from samplers.frontends import jax_indices
 
-    def marked(values: Any) -> Any:
-        is_wrong = jax_indices.is_out_of_range(indexing, values)
-        return jax.numpy.where(is_wrong, np.nan, function(values))
-
     try:
-        compiled = jax.jit(marked).lower(example).compile()
+        compiled = jax.jit(_marked(function, indexing)).lower(example).compile()
     except (ValueError, NotImplementedError):  # checkify cannot follow a batched while loop
         unchecked = jax.jit(function).lower(example).compile()
         return lambda values, _supplied, _rng: np.asarray(unchecked(values))
@@ -114,7 +148,7 @@ def _gives_jax(role: str, function: Callable[..., Any], program: Program, values
             result = call_by_name(role, function, program.data, **named)
     except InputError:
         return False
-    return isinstance(result, sys.modules["jax"].Array)
+    return is_jax(result)
 
 
 def _traceable(role: str, function: Callable[..., Any], program: Program) -> Callable[..., Any]:

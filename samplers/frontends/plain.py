@@ -53,7 +53,7 @@ class Plain(FrontEnd):
             parameters={name: kind for name, kind in declared.items() if name not in names},
             log_prior=(lambda: 0.0) if is_bare else self.model.log_prior,
             moves=list(filter(leaves_them, self.model.moves)),
-            **dict.fromkeys(("gradient", "initial", "derived", "prepare")),
+            **dict.fromkeys(("gradient", "initial", "derived", "derived_dims", "prepare")),
         )
 
 

@@ -18,6 +18,7 @@ from samplers.markov.mixing_time import MixingTime
 from samplers.markov.stationary import Equilibrium, equilibrium
 from samplers.monte_carlo import Seed
 
+LONGEST_PATH = 10_000_000
 ROUNDING = 2e-6  # allowed in a row's sum, as after printing six digits
 MOST_DENSE_RESULT = 10**7  # values
 
@@ -158,6 +159,8 @@ class MarkovChain:
 
     def simulate(self, start: Any, steps: int, *, rng: Seed = None) -> Array:
         """The states visited, the start included."""
+        if not 0 <= steps <= LONGEST_PATH:
+            raise InputError(f"A path has 0 to {LONGEST_PATH:,} steps, not {steps:,}.")
         rng, matrix = np.random.default_rng(rng), self.matrix
 
         @functools.cache

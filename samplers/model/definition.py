@@ -20,6 +20,7 @@ class Model:
     prepare: Function | None = None
     initial: Function | None = None
     derived: Function | None = None
+    derived_dims: Mapping[str, str | Sequence[str]] | None = None
     predict: Function | None = None
     moves: Sequence[Move | RandomScan] = ()
 
@@ -32,6 +33,8 @@ class Model:
         for name, function in self.functions().items():
             if not callable(function):
                 raise InputError(f"`{name}` must be a function, not {type(function).__name__}.")
+        if not isinstance(self.derived_dims or {}, Mapping):
+            raise InputError("`derived_dims` must be a dict from quantities to their dimensions.")
         if not isinstance(self.moves, Sequence):
             raise InputError("`moves` must be a list of moves.")
 
@@ -39,7 +42,7 @@ class Model:
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("parameters", "moves") and value is not None
+            if name not in ("parameters", "moves", "derived_dims") and value is not None
         }
 
     @classmethod

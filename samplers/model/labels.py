@@ -1,5 +1,6 @@
 """The labels along a dimension, as values that JSON can hold and the name of their type."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,11 @@ from samplers.arrays import Array
 
 TEXT = "str"
 YEARS = range(1678, 2262)  # xarray opens no store with other dates, unless cftime is installed
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that no terminal acts on them."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
 
 
 def plain_labels(labels: Any) -> tuple[list[Any], str]:

@@ -33,6 +33,7 @@ class Program:
     initial: Function | None = None
     stores_values: bool = True  # False where `derived` gives every stored quantity
     derived: list[Variable] = field(default_factory=list)
+    derived_dims: Mapping[str, Any] = field(default_factory=dict)
     observed: dict[str, Datum] = field(default_factory=dict)
     constants: dict[str, Datum] = field(default_factory=dict)
     derived_order: Indices | slice = field(default_factory=lambda: slice(None))  # of its results
@@ -137,6 +138,7 @@ def bind(
         model.initial,
         observed=observed_in(data),
         prepare=model.prepare,
+        derived_dims=model.derived_dims or {},
         priors=Priors(stated, layout) if stated else None,
     )
 

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from samplers.errors import InputError
+from samplers.model.labels import printable
 
 RESERVED = ("rng", "chain", "draw", "zarr.json")
 
@@ -68,10 +69,10 @@ class Variable(msgspec.Struct, frozen=True):
 
     def label(self, flat_index: int) -> str:
         if not self.shape:
-            return self.name
+            return printable(self.name)
         at = zip(self.dimensions, np.unravel_index(flat_index, self.shape), strict=True)
         parts = (str(self.coords[dim][i] if dim in self.coords else i) for dim, i in at)
-        return f"{self.name}[{', '.join(parts)}]"
+        return printable(f"{self.name}[{', '.join(parts)}]")
 
 
 class Datum(NamedTuple):

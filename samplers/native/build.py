@@ -4,16 +4,18 @@ Each piece of code is loaded into an engine of its own, so the symbols of two mo
 Numba's disk cache would miss edits to a function in another file; the keys here don't.
 """
 
+import contextlib
 import ctypes
 import functools
+import gc
 import hashlib
 import os
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import llvmlite.binding as llvm
 import msgspec
@@ -21,8 +23,9 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import registry, runtime
-from numba.extending import register_jitable
+from numba.core.typing.templates import infer_global
 
+from samplers.native.lean import EntryCompiler, InnerCompiler
 from samplers.native.reclaiming import reclaiming
 from samplers.native.struct import Address, Struct, numba_type_of
 
@@ -38,6 +41,7 @@ COMPILED_SOURCES = (
     "model/transforms.py",
     "model/matrices.py",
 )
+_dispatchers: list[Any] = []  # Numba refers to them weakly
 _LOCK = threading.RLock()
 
 
@@ -57,12 +61,21 @@ _loaded: dict[tuple[str, int], tuple[Address, object]] = {}  # by key and thread
 
 def compiled(function: Function) -> Function:
     """Mark a function as callable from compiled code. It may not allocate."""
-    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
+    return _registered(function, error_model="numpy", fastmath=False)
 
 
 def vectorised(function: Function) -> Function:
     """Like `compiled`, with sums in any order. NaN and infinities keep their meaning."""
-    return cast(Function, register_jitable(fastmath={"reassoc", "contract"}, _nrt=False)(function))
+    return _registered(function, fastmath={"reassoc", "contract"})
+
+
+def _registered(function: Function, **options: Any) -> Function:
+    """Unlike `register_jitable`, this compiles once for callers of whatever options."""
+    options |= {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(function, pipeline_class=InnerCompiler, **options)
+    infer_global(function, numba.typeof(dispatcher))
+    _dispatchers.append(dispatcher)
+    return function
 
 
 class Entry:
@@ -76,8 +89,9 @@ class Entry:
     @functools.cached_property
     def address(self) -> Address:
         def build() -> Any:
+            options = {"error_model": "numpy", "_nrt": False}
             signature = numba.float64(*map(numba_type_of, self._parameters))
-            return numba.cfunc(signature, error_model="numpy", _nrt=False)(self.function)
+            return numba.cfunc(signature, pipeline_class=EntryCompiler, **options)(self.function)
 
         name = f"{self.function.__module__}.{self.function.__name__}"
         return address_of(name, build, allocates=False)
@@ -160,7 +174,7 @@ def _obtain(key: str, build: Callable[[], Any], is_kept: bool) -> None:
         known_code[key] = stored
         return
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _collector_paused():
             function = build()
     except CompileError as error:
         code = MachineCode(failure=str(error))
@@ -178,6 +192,18 @@ def _obtain(key: str, build: Callable[[], Any], is_kept: bool) -> None:
     known_code[key] = code
     if is_kept:
         _write(key, code)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that looking for cycles slows it markedly."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _load(code: MachineCode) -> tuple[Address, object]:

@@ -5,17 +5,29 @@ import tempfile
 
 from threadpoolctl import threadpool_limits
 
-from scripts.measure import classic, commands, evaluations, scaling, stan_gradient, suites, times
+from scripts.measure import (
+    arguments,
+    classic,
+    commands,
+    evaluations,
+    scaling,
+    stan_gradient,
+    suites,
+    times,
+    width,
+)
 
 PATIENCE, QUICK_PATIENCE = 50, 6  # seconds for one of our runs in a suite
 PARTS = (
     *suites.SUITES,
+    "arguments",
     "gradient",
     *evaluations.PEERS,
     "times",
     "start-up",
     "classic",
     "scaling",
+    "width",
     "commands",
 )
 
@@ -60,6 +72,10 @@ def main():
                 times.start_up()
             elif part == "scaling":
                 scaling.measure()
+            elif part == "width":
+                width.measure()
+            elif part == "arguments":
+                arguments.measure(given.seeds[:3])
             elif part == "commands":
                 commands.measure()
             elif given.classic:

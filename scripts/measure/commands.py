@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -23,7 +25,11 @@ COMMANDS = [  # in order, since the later read the runs of the earlier
     ("that run", "resume RUN --rhat 1.005"),
     ("that run", "status RUN"),
     ("that run", "summary RUN"),
+    ("that run", "summary RUN --latex"),
+    ("that run", "corner RUN corner.png --overwrite"),
+    ("that run", "compare RUN TWIN"),
     ("that run", "report RUN"),
+    ("that run", "export RUN draws.txt --overwrite"),
     ("that run", "export RUN draws.nc --overwrite"),
     ("that run", "export RUN draws.csv --overwrite"),
     ("that run", "diagnose draws.nc"),
@@ -46,12 +52,15 @@ def _write_inputs(scale):
 def _command(line, scale, cold):
     out = tempfile.mkdtemp(dir=".")
     words = {"MODEL": MODEL, "ESS": 20_000 * scale, "OUT": out, "RUN": "latest"}
+    words["TWIN"] = "twin"
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"MCMC_CACHE": cache} if cold else None
         seconds = module("runner", *(words.get(w, w) for w in line.split()), env=environment)[0]
     if "OUT" in line:
         Path("latest").unlink(missing_ok=True)
         Path("latest").symlink_to(out)
+        shutil.rmtree("twin", ignore_errors=True)
+        shutil.copytree(out, "twin")
     return seconds
 
 
@@ -96,7 +105,7 @@ def _column(scale, cold=False, commands=COMMANDS):
 def measure():
     cold = _column(1, cold=True)
     _column(1, commands=COMMANDS[1:5])  # fills the cache of compiled code
-    names = [(f"`mcmc {line.split(' --')[0]}`", given) for given, line in COMMANDS]
+    names = [(f"`mcmc {re.split(' --(?!latex)', line)[0]}`", given) for given, line in COMMANDS]
     names += [(f"`{name}`", given) for name, given in _functions(1)]
     rows = zip(names, cold, _column(1), _column(10), strict=True)
     print_table(

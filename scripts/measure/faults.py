@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import runner
@@ -17,9 +18,24 @@ from runner.store.run import Run
 from scripts.measure.cluster import Nodes, kill
 from scripts.measure.minio import Minio
 
-MODEL = Path(__file__).parents[1] / "models/paced.py"
+MODELS = Path(__file__).parents[1] / "models"
+MODEL = MODELS / "paced.py"
 GROUPS = ("posterior", "sample_stats", "warmup_posterior", "diagnostics")
 PAUSE = "0.002"  # seconds an evaluation
+
+
+class Job(NamedTuple):
+    model: Path
+    options: dict
+    workers: int = 4
+
+
+JOBS = {
+    "file": Job(MODEL, {"ess": 1500}),
+    "flat": Job(MODELS / "paced_flat.py", {"ess": 5000, "chains": 2}),
+    "pymc": Job(MODELS / "centred_pymc.py", {"ess": 100_000, "chains": 2}, workers=3),
+    "stan": Job(MODELS / "centred.stan", {"ess": 100_000, "chains": 2}, workers=3),
+}
 
 
 def same_run(first, second):
@@ -28,17 +44,18 @@ def same_run(first, second):
     )
 
 
-def _coordinator(out, seed, ess, nodes):
-    begin = ["run", MODEL, "--out", out, "--seed", seed, "--ess", ess]
+def _coordinator(out, seed, job, nodes):
+    begin = ["run", job.model, "--out", out, "--seed", seed]
+    begin += [f"--{name}={value}" for name, value in job.options.items()]
     arguments = ["resume", out] if Run(out).exists() else begin
-    arguments += ["--address", nodes.address, "--checkpoint", "0.4s"]
+    arguments += ["--address", nodes.address, "--checkpoint", "0.4s", "--workers", job.workers]
     command = [sys.executable, "-m", "runner", *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
-def disturb(out, seed, ess, nodes, minio, faults, rng):
+def disturb(out, seed, job, nodes, minio, faults, rng):
     """One run to its end, with as many of the faults as it lasts for. Returns those."""
-    process, done = _coordinator(out, seed, ess, nodes), []
+    process, done = _coordinator(out, seed, job, nodes), []
     while faults and process.poll() is None:
         fault, actors = faults[-1], nodes.actors()
         # Mostly while chains are at work, but a coordinator also as it starts.
@@ -48,10 +65,11 @@ def disturb(out, seed, ess, nodes, minio, faults, rng):
         time.sleep(rng.uniform(0, 2.5 if fault == "coordinator" else 1))
         if process.poll() is not None:
             break
+        stage = Run(out).status().stage if Run(out).exists() else "starting"
         if fault == "coordinator":
             process.kill()
             process.communicate()
-            process = _coordinator(out, seed, ess, nodes)
+            process = _coordinator(out, seed, job, nodes)
         elif fault == "node":
             nodes.lose(rng.randrange(len(nodes.workers)))
             nodes.add()
@@ -63,14 +81,14 @@ def disturb(out, seed, ess, nodes, minio, faults, rng):
             kill(rng.choice(actors))
         else:
             continue
-        done.append(faults.pop())
+        done += [faults.pop(), f"in {stage}"]
     errors = process.communicate()[1]
     if process.returncode:
         raise RuntimeError(f"The run ended with code {process.returncode} after {done}:\n{errors}")
     return done
 
 
-def campaign(faults, seed, ess, on_minio):
+def campaign(faults, seed, job, on_minio):
     """Runs, until every fault has struck one. Returns the counts, or raises at a difference."""
     rng, counts = random.Random(seed), Counter()
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
@@ -83,10 +101,9 @@ def campaign(faults, seed, ess, on_minio):
             own = seed + counts["runs"]
             out = f"{minio.url if minio else folder}/{own}"
             with mock.patch.dict(os.environ, PACED_SECONDS=PAUSE):
-                counts.update(disturb(out, own, ess, nodes, minio, faults, rng))
-            unbroken = runner.sample(
-                MODEL, out=f"{folder}/whole{own}", seed=own, ess=ess, inline=True, progress=False
-            )
+                counts.update(disturb(out, own, job, nodes, minio, faults, rng))
+            options = {"seed": own, "inline": True, "progress": False, **job.options}
+            unbroken = runner.sample(job.model, out=f"{folder}/whole{own}", **options)
             if not same_run(runner.load(out), unbroken):
                 raise AssertionError(f"The run with seed {own} differs from an unbroken one.")
     return counts
@@ -97,13 +114,15 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minio", action="store_true", help="store the runs on a MinIO of its own")
+    parser.add_argument("--model", choices=JOBS, default="file")
     given = parser.parse_args()
     rng = random.Random(given.seed)
     faults = rng.choices(["actor", "coordinator", "node"], [6, 3, 1], k=given.kills)
     for _ in range(2 * given.minio):
         faults.insert(rng.randrange(len(faults)), "store")
-    counts = campaign(faults, given.seed, 1500, given.minio)
-    print(f"Identical to unbroken runs: {', '.join(f'{name} {n}' for name, n in counts.items())}.")
+    counts = campaign(faults, given.seed, JOBS[given.model], given.minio)
+    struck = ", ".join(f"{name} {count}" for name, count in sorted(counts.items()))
+    print(f"Identical to unbroken runs: {struck}.")
 
 
 if __name__ == "__main__":

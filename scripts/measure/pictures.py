@@ -46,6 +46,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         live_table()
         traces()
-        run_page(ROOT / "docs/guide.md")
+        for page in ("guide.md", "tutorials/emcee.md", "tutorials/stan.md", "tutorials/cluster.md"):
+            run_page(ROOT / "docs" / page)
+        runner.corner(runner.resume("trial", ess=2000, rhat=1.01, inline=True), "cooling.png")
         for picture in Path().glob("*.png"):
             shutil.copy(picture, IMAGES)

@@ -139,7 +139,7 @@ def theirs(peer, folder, name, ess, is_measured):
         saved[name] = cost and [figure and float(f"{figure:.3g}") for figure in cost]
         lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(row)}" for key, row in saved.items())
         path.write_text(f"{{\n{lines}\n}}\n")
-    return saved[name] and Cost(*saved[name])
+    return saved.get(name) and Cost(*saved[name])
 
 
 def _has_passed(attempt):

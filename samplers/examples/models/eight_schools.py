@@ -9,6 +9,7 @@ parameters = {
     "tau": Positive(),
     "z": Real(shape=8, dims="school", coords={"school": list("ABCDEFGH")}),
 }
+derived_dims = {"theta": "school"}
 
 
 def prepare():

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 import runner
 from runner.coordinator import watch
 from runner.store import local, table
-from runner.store.bucket import StoreError, Superseded, bucket_at
+from runner.store.bucket import StoreError, Superseded
+from runner.store.location import bucket_at
 from runner.store.remote import RemoteBucket
 from runner.store.run import FORMAT, Run
 from runner.store.status import Status
@@ -34,15 +35,16 @@ def place(request):
 def test_the_first_writer_wins_and_a_superseded_one_writes_nothing(place):
     bucket = bucket_at(place)
     assert [bucket.create("a/b", body) for body in (b"one", b"two")] == [b"one", b"one"]
-    checks = []
+    successor, checks = bucket_at(place), []
+    bucket.lease("first")
 
     def check():
         """It passes, and at once a successor takes over and writes."""
         if checks:
             raise Superseded
         checks.append(1)
-        bucket.fence()
-        bucket.put("a/b", b"successor")
+        successor.revoke(["first"])
+        successor.put("a/b", b"successor")
 
     with pytest.raises(Superseded):
         bucket.put_if({"a/b": b"stale"}, check)
@@ -50,12 +52,12 @@ def test_the_first_writer_wins_and_a_superseded_one_writes_nothing(place):
 
 
 @pytest.mark.parametrize("write", ["create", "put"])
-def test_a_rivals_fence_fails_no_rightful_write(monkeypatch, write):
+def test_a_rivals_takeover_fails_no_rightful_write(monkeypatch, write):
     bucket, real = bucket_at("run"), os.fsync
 
     def fsync(descriptor):
         monkeypatch.setattr(os, "fsync", real)
-        bucket.fence()
+        bucket.revoke([])
 
     monkeypatch.setattr(os, "fsync", fsync)
     getattr(bucket, write)("a/b", b"ours")
@@ -215,7 +217,7 @@ def test_a_status_may_hold_numpys_numbers_and_a_heartbeat_never_dies_in_silence(
 ):
     sample("example:mixture", out="run", max_draws=10)
     run, status = Run("run"), Status(progress=np.float64(0.5), evaluations=np.int64(3))
-    run.take_over(run.latest_epoch())
+    run.borrow()
     run.report(status)
     assert (run.status().progress, run.status().evaluations) == (0.5, 3)
 

@@ -19,8 +19,9 @@ import yaml
 import runner
 from runner.workers.chains import worker_for_run
 from runner.workers.connection import LOCAL_ENVIRONMENT
-from scripts.measure.cluster import Nodes, kill
-from scripts.measure.faults import MODEL, campaign, same_run
+from samplers.native.build import cache_folder
+from scripts.measure.cluster import Nodes, actors_among, kill
+from scripts.measure.faults import MODEL, Job, campaign, same_run
 from scripts.measure.minio import free_port
 from tests.conftest import MCMC, Command, mcmc, wait_for, wait_for_status, write_model
 
@@ -65,6 +66,53 @@ def test_a_local_run_listens_on_loopback_and_asks_nobody():
     assert not requests
 
 
+JOINING = """
+import sys, ray._raylet
+ray._raylet.GcsClient(address=sys.argv[1]).internal_kv_keys(b"", None, timeout=10)
+"""
+
+
+def test_a_private_ray_is_closed_to_others_and_its_actors_have_the_users_priority(tmp_path):
+    environment = os.environ | {"PACED_SECONDS": "0.003", "HOME": str(tmp_path)}
+    environment |= {"MCMC_CACHE": str(cache_folder())}
+    process = Command("run", MODEL, "--out", "run", "--ess", 1e9, env=environment)
+    try:
+        wait_for_status("run", lambda status: status.stage == "warm-up" or status.draws)
+        actor, *_ = actors = actors_among(psutil.Process(process.pid).children(recursive=True))
+        assert {each.nice() for each in actors} == {psutil.Process().nice()}
+        flags = dict(word.split("=", 1) for word in actor.parent().cmdline() if "=" in word)
+        closed = Path(flags["--temp_dir"]).parent
+        assert closed.stat().st_mode & 0o077 == 0
+
+        def join(**variables):
+            quick = {"RAY_py_gcs_connect_timeout_s": "5", "RAY_AUTH_MODE": "token", **variables}
+            command = [sys.executable, "-c", JOINING, flags["--gcs-address"]]
+            return subprocess.run(command, env=environment | quick, capture_output=True).returncode
+
+        assert join(RAY_AUTH_TOKEN=actor.parent().environ()["RAY_AUTH_TOKEN"]) == 0
+        assert join(RAY_AUTH_TOKEN="guessed") != 0 and join(RAY_AUTH_MODE="disabled") != 0
+    finally:
+        process.terminate()
+    assert "token" not in process.finish().err
+    assert not closed.exists() and not (tmp_path / ".ray/auth_token").exists()
+
+
+def test_a_gpu_is_refused_at_once_where_there_is_none():
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = mcmc("run", MODEL, "--resources", "GPU=1", "--out", "run", code=2, env=hidden)
+    assert "needs GPU=1, and Ray finds 0" in done.err and not Path("run").exists()
+
+
+def test_a_run_says_what_its_actors_wait_for_and_goes_on_when_it_comes():
+    with Nodes(workers=1, cpus=2) as nodes:
+        where = ("--address", nodes.address, "--resources", "GPU=1", "--workers", 1)
+        process = Command("run", "example:mixture", "--out", "run", *where)
+        pending = wait_for_status("run", lambda status: status.pending).pending
+        assert "needs CPU=1, GPU=1 on one node, and the cluster has CPU=2, GPU=0 free" in pending
+        nodes.add(num_gpus=1)
+        assert process.finish().returncode == 0, process.err
+
+
 def test_chains_spread_over_nodes_and_use_one_that_joins(sample):
     text = """
         parameters = {"x": Real()}
@@ -100,8 +148,9 @@ def test_a_node_that_does_not_see_the_run_writes_nothing():
 
 
 def test_random_kills_on_disk():
-    counts = campaign(["actor", "node", "coordinator", "actor"], seed=1, ess=600, on_minio=False)
-    assert counts.total() - counts["runs"] == 4
+    faults, job = ["actor", "node", "coordinator", "actor"], Job(MODEL, {"ess": 600})
+    counts = campaign(faults, seed=1, job=job, on_minio=False)
+    assert [counts[fault] for fault in ("actor", "node", "coordinator")] == [2, 1, 1]
 
 
 @pytest.fixture

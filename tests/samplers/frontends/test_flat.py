@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import runner
 from samplers import InputError
+from samplers.frontends import flat_options, front_end_of
 from tests.answers import assert_mean, assert_same_posterior
 from tests.conftest import mcmc, write_model
 
@@ -215,6 +216,36 @@ def test_a_flat_function_in_jax_has_a_gradient(sample):
 
     tree = sample(lambda t: -0.5 * jnp.sum((t - 1) ** 2), initial=np.ones(3), sampler="nuts")
     assert_mean(tree.posterior.theta, np.ones(3))
+
+
+def test_a_jax_function_of_one_point_is_mapped_over_batches(sample):
+    import jax.numpy as jnp
+
+    def log_prob(theta):
+        a, b = theta
+        return -0.5 * (a - 1) ** 2 - jnp.cosh(b - a)
+
+    tree = sample(log_prob, initial=np.ones(2), vectorize=True)
+    assert_mean(tree.posterior.theta, np.ones(2))
+    given = flat_options.as_data(np.ones(2), (), {}, vectorize=True)
+    rows = np.random.default_rng(0).normal(size=(7, 2))
+    batched = front_end_of(log_prob, given).program.batched
+    np.testing.assert_allclose(batched(rows)[:, 0], [log_prob(row) for row in rows], rtol=1e-12)
+
+
+def test_a_jitted_function_of_rows_is_compiled_for_few_sizes(sample):
+    import jax
+
+    sizes = []
+
+    @jax.jit
+    def log_prob(rows):
+        total = -0.5 * (rows[:, 0] - 1) ** 2 - 0.5 * rows[:, 1] ** 2
+        sizes.append(len(rows))
+        return total
+
+    assert_mean(sample(log_prob, initial=np.ones(2), vectorize=True).posterior.theta, [1, 0])
+    assert set(sizes) <= {1, 4, 16, 64, 256} and max(sizes) > 16
 
 
 @pytest.mark.parametrize("factor", [1e-5, 1, 1e5])

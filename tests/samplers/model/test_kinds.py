@@ -202,3 +202,23 @@ def test_frozen_priors_beside_a_gradient_an_integer_and_other_terms(sample):
 def test_a_wrong_declaration_is_refused(sample, kind, terms, words):
     with pytest.raises(InputError, match=words):
         sample(Model(parameters={"x": kind}, **{terms: lambda x: 0.0}))
+
+
+def test_derived_quantities_take_the_labels_of_the_dimensions_named(sample):
+    def model(dims):
+        return Model(
+            parameters={"x": Real(2, dims="site", coords={"site": ["north", "south"]})},
+            log_density=lambda x: -np.sum(x**2),
+            derived=lambda x: {"twice": 2 * x, "three": np.ones(3)},
+            derived_dims=dims,
+        )
+
+    posterior = sample(model({"twice": "site"})).posterior
+    assert posterior.twice.sel(site="south").equals(2 * posterior.x.sel(site="south"))
+    for dims, cause in [
+        ({"twise": "site"}, "does not give"),
+        ({"twice": ("site", "day")}, "1 dimensions but 2"),
+        ({"three": "site"}, "different lengths"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            sample(model(dims))
