@@ -116,6 +116,7 @@ class Coordinator:
         while feed.taken < phase.rows:
             parts += self._advance(feed, phase.rows)
         rows = joined(parts, axis=1)
+        del parts
         if phase.gives_draws:
             draws = rows["values"].reshape(-1, rows["values"].shape[2])
             rng = generator_for(self.planner.settings.seed, phase.chains, phase.index, 0)

@@ -18,6 +18,7 @@ from runner.inputs.header import Header
 from runner.inputs.numerals import LARGEST_WHOLE, Numerals
 from samplers.errors import InputError
 
+MOST_RETRIES = 2  # each with one more column kept as text, for a gap far down in it
 PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
@@ -39,11 +40,14 @@ def body_of(table: Cells, header: Header, numerals: Numerals) -> Body:
     return body
 
 
-def _parsed(table: Cells, header: Header) -> Body | None:
+def _parsed(table: Cells, header: Header, as_text: Sequence[int] = ()) -> Body | None:
     if any(len(cells) != len(header.names) for _, cells in header.first_rows):
         return None
     first = list(zip(*(cells for _, cells in header.first_rows), strict=True))
-    kinds = [float if all(map(PLAIN.fullmatch, cells)) else object for cells in first]
+    kinds = [
+        float if at not in as_text and all(map(PLAIN.fullmatch, cells)) else object
+        for at, cells in enumerate(first)
+    ]
     if float not in kinds or (header.is_aligned and table.delimiter != " "):
         return None
     numbers, start = array.array("I"), header.first_rows[0].number
@@ -69,8 +73,10 @@ def _parsed(table: Cells, header: Header) -> Body | None:
             quotechar='"',
             ndmin=1,
         )
-    except ValueError:
-        return None
+    except ValueError as error:
+        failed = re.search(r"to float64 at row \d+, column (\d+)", str(error))
+        is_retried = failed and len(as_text) < MOST_RETRIES
+        return _parsed(table, header, [*as_text, int(failed[1]) - 1]) if failed and is_retried else None
     comments = sum(header.number < number < numbers[-1] for number in table.comments)
     has_blank_rows = numbers[-1] - header.number > len(numbers) + comments
     if len(records) < len(numbers) or (has_blank_rows and len(kinds) == 1):

@@ -13,11 +13,25 @@ from runner.inputs.cells import Cells, is_number
 from runner.inputs.header import header_of
 from runner.inputs.missing import is_missing_number, missing_words, no_value
 from runner.inputs.numerals import Ambiguous, Numerals, ambiguity
+from samplers.arrays import Array
 from samplers.model.scope import LABELS, Unusable
 
 
 def plain_name(name: str) -> str:
     return re.sub(r"\W+", "_", name.casefold()).strip("_")
+
+
+class Coded(NamedTuple):
+    """A column of text."""
+
+    labels: Array  # sorted
+    codes: Array
+
+
+def _coded(read: Callable[[], Any]) -> Any:
+    value = read()
+    is_text = isinstance(value, np.ndarray) and value.dtype.kind == "U"
+    return Coded(*np.unique(value, return_inverse=True)) if is_text else value
 
 
 class Columns(Mapping[str, Any]):
@@ -27,7 +41,7 @@ class Columns(Mapping[str, Any]):
     """
 
     def __init__(self, readers: Sequence[tuple[str, Callable[[], Any]]]) -> None:
-        self._readers = [(name, functools.cache(read)) for name, read in readers if name]
+        self._readers = [(name, functools.cache(functools.partial(_coded, read))) for name, read in readers if name]
         self._exact: dict[str, list[Callable[[], Any]]] = {}
         self._plain: dict[str, list[Callable[[], Any]]] = {}
         for name, read in self._readers:
@@ -47,9 +61,8 @@ class Columns(Mapping[str, Any]):
                 f"The data have {len(matches)} columns named like {name!r}. Rename one."
             )
         value = matches[0]()
-        if isinstance(value, np.ndarray) and value.dtype.kind == "U":
-            labels, codes = np.unique(value, return_inverse=True)
-            return codes if own else labels
+        if isinstance(value, Coded):
+            return value.codes if own else value.labels
         if own or isinstance(value, Unusable):
             return value
         raise KeyError(name)
@@ -61,8 +74,7 @@ class Columns(Mapping[str, Any]):
         return len(self._readers)
 
     def is_text(self, name: str) -> bool:
-        values = [read() for read in self._matches(name)]
-        return any(isinstance(value, np.ndarray) and value.dtype.kind == "U" for value in values)
+        return any(isinstance(read(), Coded) for read in self._matches(name))
 
 
 class Table(NamedTuple):
@@ -102,9 +114,10 @@ def _words(where: str, cells: list[str], rows: Sequence[int], numerals: Numerals
             place = f"in row {rows[cells.index(cell)]}"
             return Unusable(f"{where} holds {cell!r} {place}, which is not a number.")
     composed = {label: unicodedata.normalize("NFC", label) for label in labels}
-    if len(set(composed.values())) < len(labels):  # one accent, typed in two ways
-        cells = [composed[cell] for cell in cells]
-    return np.array(cells)
+    is_doubled = len(set(composed.values())) < len(labels)  # one accent, typed in two ways
+    distinct, codes = np.unique(list(composed.values() if is_doubled else labels), return_inverse=True)
+    code_of = dict(zip(labels, codes.tolist(), strict=True))
+    return Coded(distinct, np.fromiter(map(code_of.__getitem__, cells), int, len(cells)))
 
 
 def _parses(numerals: Numerals, cell: str) -> bool:

@@ -165,7 +165,7 @@ class ActorPool:
         except errors.RayTaskError as error:
             if isinstance(error.cause, RunError):
                 raise error.cause from None
-            raise RunError(f"An actor failed:\n{error.traceback_str}") from None
+            raise RunError(f"An actor failed:\n{error}") from None
         except errors.RayError as error:  # a dead actor or node, or a result lost with one
             place.failed_starts += was_starting
             if place.failed_starts >= FAILED_STARTS:

@@ -71,6 +71,7 @@ class ChainWorker:
     def __init__(self, program: Program, seed: int, bucket: Bucket | None) -> None:
         self.program, self.seed, self.bucket = program, seed, bucket
         self._live: dict[str, Chain | Tasks] = {}  # by the key of the segment that comes next
+        self._phase = 0  # of those
         self._density: Density | None = None
         self._for_errands: tuple[list[str], Density] | None = None
         self._halted = False
@@ -129,6 +130,8 @@ class ChainWorker:
         return Delivery(segment, failure, uncommitted=True)
 
     def _chain(self, task: Task) -> Chain | Tasks:
+        if task.phase.index != self._phase:
+            self._live, self._phase = {}, task.phase.index
         live = self._live.pop(task.key, None)
         for stale in list(self._live)[:-LIVE_CHAINS]:
             del self._live[stale]

@@ -6,6 +6,7 @@ covariance and the gradients' inverse covariance, kept as far as held-out draws 
 
 import msgspec
 import numpy as np
+from scipy import linalg
 
 from samplers.arrays import Array, Matrix, Vector
 
@@ -53,12 +54,14 @@ def _power(matrix: Matrix, exponent: float) -> Matrix:
 def _full(draws: Matrix, gradients: Matrix, fallback: Vector) -> Metric:
     scale = np.sqrt(draws.std(axis=0) / gradients.std(axis=0))
     scale = np.where((scale > 0) & np.isfinite(scale), scale, fallback)
-    draws = (draws - draws.mean(axis=0)) / scale
-    gradients = (gradients - gradients.mean(axis=0)) * scale
-    span = np.linalg.qr(np.vstack([draws, gradients]).T)[0]
+    both = np.vstack([draws, gradients])  # changed in place, as it may be most of our memory
+    for rows, power in zip(np.split(both, 2), (-1, 1), strict=True):
+        rows -= rows.mean(axis=0)
+        rows *= scale**power
+    span, loadings = linalg.qr(both.T, overwrite_a=True, mode="economic", check_finite=False)
     # A ridge keeps directions that few draws have seen near the diagonal metric.
     ridge = np.eye(span.shape[1]) * (1e-5 if len(draws) > 4 * scale.size else 1.0)
-    spread, steepness = ((rows @ span).T @ (rows @ span) + ridge for rows in (draws, gradients))
+    spread, steepness = (part @ part.T + ridge for part in np.split(loadings, 2, axis=1))
     root, inverse_root = _power(steepness, 0.5), _power(steepness, -0.5)
     mean = inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
     variances, vectors = np.linalg.eigh(mean)
@@ -77,6 +80,7 @@ def fit_metric(present: Metric, draws: Array, gradients: Array) -> Metric:
     held_out = np.arange(len(draws)) * 8 // len(draws) % 4 == 1
     trial = _full(draws[~held_out], gradients[~held_out], present.scale)
     misfits = [trial.cut(c).misfit(draws[held_out], gradients[held_out]) for c in CUTOFFS]
+    del trial
     best = next(i for i, misfit in enumerate(misfits) if not misfit > 1.05 * min(misfits))
     if present.misfit(draws[held_out], gradients[held_out]) < misfits[best] and np.any(draws):
         return present

@@ -85,6 +85,9 @@ class Layout:
             self.seams[slot.values][slot.variable.periodic] = 0
         self.periodic = np.flatnonzero(self.seams == 0)  # among the values
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, seams=state["seams"].copy())  # Ray's arrays arrive read-only
+
     def span(self, name: str) -> Span:
         slot = self.slots[name]
         count, is_unbounded = slot.variable.count, bool(np.isinf([slot.low, slot.high]).all())

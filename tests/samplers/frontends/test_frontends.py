@@ -132,7 +132,7 @@ def test_args_arrive_as_the_objects_given_on_actors_and_after_a_resume(sample, n
     given = {"args": args, "kwargs": {"pair": (0, 6)}}
     tree = sample(log_prob, initial=[0.0], **given, out="run", inline=False, address=nodes.address)
     assert_mean(tree.posterior.theta, 20)
-    with pytest.raises(InputError, match="Pass `args` and `kwargs` again"):
+    with pytest.raises(InputError, match="Pass `args`, `kwargs` or `prior_transform` again"):
         runner.resume("run", log_prob, ess=1500, inline=True)
     assert_mean(runner.resume("run", log_prob, **given, ess=1500, inline=True).posterior.theta, 20)
 
