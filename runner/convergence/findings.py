@@ -24,6 +24,7 @@ class Circumstances(NamedTuple):
     is_ensemble: bool = False
     unvisited: str = ""  # where a probe settled, if warm-up then drew every chain away
     momenta: int = 0  # their number, if every step draws them all afresh
+    has_learnt: bool = False  # trajectories run in learnt coordinates
     other_samplers: tuple[str, ...] = ()  # those that the model admits and the run does not use
     has_own_moves: bool = False
     stores_values: bool = True  # if not, a parameter may have fixed entries, as a matrix's zeros

@@ -1,5 +1,6 @@
 """Signs in the sampler's own statistics that chains which agree may still be wrong."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,12 +11,14 @@ from runner.store.status import POOR_BFMI
 from samplers import diagnostics
 from samplers.adaptation.contest import DIVERGENT_SHARE
 from samplers.adaptation.ladder import rejection_rates
+from samplers.arrays import Matrix
 
 UNDEFINED_SHARE = 0.01
 WEIGHTY_MODE = 0.02
 NEGLECT = 0.1  # of the mass that the search gave a mode
 ROUND_TRIPS = 25  # of each chain
 BROKEN_LADDER, LATEST_SWAPS = 0.95, 5000  # a rejection rate that warm-up would have mended
+BY_CHANCE = 1e-5  # a hundredth of the share of draws that may be stuck
 EXCURSION_ESS = 200
 ENERGY_ESS = 1000  # then needed, so that the tails of the energy have been met many times
 
@@ -28,6 +31,15 @@ def bfmi(sample: Sample, given: Circumstances) -> float | None:
     """
     energy = sample.statistic("energy")
     return given.momenta / float(energy.var()) if given.momenta and energy.size > 1 else None
+
+
+def stuck_draws(densities: Matrix) -> int:
+    """Those for which a chain has stood still far longer than its rate of rejection explains."""
+    is_still = np.diff(densities) == 0
+    if not 0 < (rate := is_still.mean() if is_still.size else 0) < 1:
+        return 0
+    lag = math.ceil(math.log(BY_CHANCE) / math.log(rate))
+    return int(np.sum(densities[:, lag:] == densities[:, :-lag]))
 
 
 def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Finding]:
@@ -44,6 +56,18 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
             need=1.3,
             hopeless=counts.sum() > 2 * allowed + 10,
             cure="divergences" if counts.sum() > allowed + 2 * bool(allowed) else "",
+        )
+
+    # Where learnt coordinates are wrong, steps are divided and rejected, and so never diverge.
+    stuck = stuck_draws(sample.statistic("lp")[0]) if given.has_learnt else 0
+    if stuck > (allowed := DIVERGENT_SHARE * sample.chains * sample.draws):
+        yield Finding(
+            f"For {stuck:,} draws a chain was stuck, at the mouth of a funnel that the sampler "
+            "cannot enter, so the draws miss it. Reparameterise or tighten the priors."
+            + given.suggest("slice"),
+            need=1.3,
+            hopeless=stuck > 4 * allowed + 50,
+            cure="slow mixing",
         )
 
     weights = sample.statistic("log_weight")

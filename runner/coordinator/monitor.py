@@ -207,6 +207,7 @@ def _circumstances(program: Program, first: Phase, phase: Phase, target: Options
         resting=resting_ranges(program, first.starts),
         unvisited=phase.progress.unvisited,
         momenta=program.layout.dimension if is_hamiltonian else 0,
+        has_learnt=is_hamiltonian and any(tuning.learnt for tuning in phase.tunings),
         other_samplers=tuple(n for n in SAMPLERS if n not in in_use and not unfit(program, n)),
         stores_values=program.stores_values,
         has_own_moves=any(isinstance(move, OWN_MOVES) for move in moves),

@@ -76,7 +76,11 @@ def _parsed(table: Cells, header: Header, as_text: Sequence[int] = ()) -> Body |
     except ValueError as error:
         failed = re.search(r"to float64 at row \d+, column (\d+)", str(error))
         is_retried = failed and len(as_text) < MOST_RETRIES
-        return _parsed(table, header, [*as_text, int(failed[1]) - 1]) if failed and is_retried else None
+        return (
+            _parsed(table, header, [*as_text, int(failed[1]) - 1])
+            if failed and is_retried
+            else None
+        )
     comments = sum(header.number < number < numbers[-1] for number in table.comments)
     has_blank_rows = numbers[-1] - header.number > len(numbers) + comments
     if len(records) < len(numbers) or (has_blank_rows and len(kinds) == 1):

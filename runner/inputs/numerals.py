@@ -37,7 +37,9 @@ class Numerals:
         """With either mark taken as a decimal one. Raises ValueError unless all are numbers."""
         if len(cells) > EVIDENCE:
             stretches = range(0, len(cells), EVIDENCE)
-            return np.concatenate([Numerals.decimals(cells[at : at + EVIDENCE]) for at in stretches])
+            return np.concatenate(
+                [Numerals.decimals(cells[at : at + EVIDENCE]) for at in stretches]
+            )
         joined = "\n".join(cells).replace("\u2212", "-")
         if "_" in joined or joined.count("\n") != len(cells) - 1:
             raise ValueError

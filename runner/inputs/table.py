@@ -41,7 +41,11 @@ class Columns(Mapping[str, Any]):
     """
 
     def __init__(self, readers: Sequence[tuple[str, Callable[[], Any]]]) -> None:
-        self._readers = [(name, functools.cache(functools.partial(_coded, read))) for name, read in readers if name]
+        self._readers = [
+            (name, functools.cache(functools.partial(_coded, read)))
+            for name, read in readers
+            if name
+        ]
         self._exact: dict[str, list[Callable[[], Any]]] = {}
         self._plain: dict[str, list[Callable[[], Any]]] = {}
         for name, read in self._readers:
@@ -115,7 +119,9 @@ def _words(where: str, cells: list[str], rows: Sequence[int], numerals: Numerals
             return Unusable(f"{where} holds {cell!r} {place}, which is not a number.")
     composed = {label: unicodedata.normalize("NFC", label) for label in labels}
     is_doubled = len(set(composed.values())) < len(labels)  # one accent, typed in two ways
-    distinct, codes = np.unique(list(composed.values() if is_doubled else labels), return_inverse=True)
+    distinct, codes = np.unique(
+        list(composed.values() if is_doubled else labels), return_inverse=True
+    )
     code_of = dict(zip(labels, codes.tolist(), strict=True))
     return Coded(distinct, np.fromiter(map(code_of.__getitem__, cells), int, len(cells)))
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy import stats
 
+from runner.convergence.hazards import stuck_draws
 from runner.convergence.pacing import next_check
 from runner.options import Options
 from runner.store.run import Run
@@ -305,3 +306,12 @@ def test_a_step_flung_beyond_a_wall_diverges_and_a_calm_one_does_not(slope, dive
     phase = Phase(index=0, kind="sampling", tunings=[tuning], **starts)
     rows = Chain(bind(model, {}), phase, 0, 0).begin().advance(500)
     assert rows["statistics"][:, DIVERGENCES].any() == diverges
+
+
+@pytest.mark.parametrize("rejected", [0.05, 0.3, 0.7])
+def test_chance_rejections_are_not_taken_for_a_chain_that_is_stuck(rejected):
+    rng = np.random.default_rng(0)
+    densities = np.cumsum(rng.random((4, 5000)) > rejected, axis=1).astype(float)
+    assert stuck_draws(densities) < 5
+    densities[2, 1000:1100] = densities[2, 1000]
+    assert stuck_draws(densities) > 60

@@ -115,9 +115,10 @@ def test_the_effort_is_the_users_to_set_and_the_notes_say_it(sample):
 
 @pytest.mark.parametrize("name", ["xray", "jitter", "period", "distances"])
 def test_a_flat_function_costs_fewer_calls_than_emcee(name):
-    ours = suites.ours(None, name, 400, 1)
-    assert ours.outcome == "right"
-    assert ours.cost.calls < suites.theirs("emcee", None, name, 400, False).calls
+    attempts = [suites.ours(None, name, 400, seed) for seed in range(1, 6)]
+    assert {attempt.outcome for attempt in attempts} == {"right"}
+    calls = np.median([attempt.cost.calls for attempt in attempts])
+    assert calls < suites.theirs("emcee", None, name, 400, False).calls
 
 
 def test_jobs_that_share_batches_get_their_own_values():
