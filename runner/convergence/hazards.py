@@ -9,8 +9,8 @@ from runner.columns import Sample
 from runner.convergence.findings import Circumstances, Finding, chains_named
 from runner.store.status import POOR_BFMI
 from samplers import diagnostics
-from samplers.adaptation.contest import DIVERGENT_SHARE
 from samplers.adaptation.ladder import rejection_rates
+from samplers.adaptation.selection import DIVERGENT_SHARE
 from samplers.arrays import Matrix
 
 UNDEFINED_SHARE = 0.01

@@ -11,7 +11,7 @@ from runner.coordinator.feed import CRASHES, WAIT, Dispatcher
 from runner.store.segments import Segment, commit, recover
 from runner.store.status import ChainStatus
 from runner.workers import Lost
-from runner.workers.chains import Errand, Evaluation
+from runner.workers.chains import BatchTask, Evaluation
 from samplers.adaptation.batches import Batch
 from samplers.adaptation.phase import Phase
 from samplers.arrays import Indices, Matrix, Vector
@@ -68,34 +68,34 @@ class Evaluator:
         while waiting.size or running:
             self.attend()
             while waiting.size and pool.has_room():
-                places, waiting = np.split(waiting, [self._errand_size(waiting, share, crashes)])
-                pool.submit(self._errand(batch, places), 0)
+                places, waiting = np.split(waiting, [self._task_size(waiting, share, crashes)])
+                pool.submit(self._task(batch, places), 0)
                 running[places[0]] = time.time()
-            for errand, result in pool.collect(WAIT):
-                if not isinstance(errand, Errand) or running.pop(errand.places[0], None) is None:
+            for task, result in pool.collect(WAIT):
+                if not isinstance(task, BatchTask) or running.pop(task.places[0], None) is None:
                     continue  # of a phase that has ended
                 crashes = self._crashes_after(result, crashes)
                 if isinstance(result, Lost) or result.values is None:
-                    waiting = np.concatenate([errand.places, waiting])
+                    waiting = np.concatenate([task.places, waiting])
                 else:
-                    values[errand.places] = result.values
-                    self._note(errand.batch, result.values, result.seconds)
+                    values[task.places] = result.values
+                    self._note(task.batch, result.values, result.seconds)
             oldest = next(iter(running.values()), math.inf)
             is_late = time.time() > oldest + 2 * self.dispatcher.task_seconds + 3
             self.statuses[0].overdue_since = oldest if is_late else None
         return values
 
-    def _errand(self, batch: Batch, places: Indices) -> Errand:
+    def _task(self, batch: Batch, places: Indices) -> BatchTask:
         part = batch._replace(positions=batch.positions[places])
-        return Errand(part, places, self.phase.uncompiled, self.phase.seams)
+        return BatchTask(part, places, self.phase.uncompiled, self.phase.seams)
 
-    def _errand_size(self, waiting: Indices, share: int, crashes: int) -> int:
+    def _task_size(self, waiting: Indices, share: int, crashes: int) -> int:
         if self.program.batched:  # a row's rounding may depend on its company
             return int(np.sum(waiting[:BLOCK] // BLOCK == waiting[0] // BLOCK))
         if not self.seconds_a_point:
             return 1
         seconds = max(share * self.seconds_a_point, ROUND_TRIP)
-        # After a crash, shorter errands save what comes before it.
+        # After a crash, shorter tasks save what comes before it.
         seconds = min(seconds, self.dispatcher.task_seconds) / 8**crashes
         return max(round(seconds / self.seconds_a_point), 1)
 

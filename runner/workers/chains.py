@@ -45,7 +45,7 @@ class Delivery(NamedTuple):
     uncommitted: bool = False  # it should be stored, and this node cannot reach the store
 
 
-class Errand(NamedTuple):
+class BatchTask(NamedTuple):
     """Part of a batch, to be evaluated."""
 
     batch: Batch
@@ -73,7 +73,7 @@ class ChainWorker:
         self._live: dict[str, Chain | Tasks] = {}  # by the key of the segment that comes next
         self._phase = 0  # of those
         self._density: Density | None = None
-        self._for_errands: tuple[list[str], Density] | None = None
+        self._for_batches: tuple[list[str], Density] | None = None
         self._halted = False
 
     def halt(self) -> None:
@@ -81,24 +81,24 @@ class ChainWorker:
         if self._density:
             self._density.halt()
 
-    def run(self, task: Task | Errand) -> Delivery | Evaluation:
+    def run(self, task: Task | BatchTask) -> Delivery | Evaluation:
         with warnings.catch_warnings(action="ignore"):  # wild proposals provoke them
             return self._advanced(task) if isinstance(task, Task) else self._evaluated(task)
 
     @np.errstate(all="ignore")
-    def _evaluated(self, errand: Errand) -> Evaluation:
-        if not self._for_errands or self._for_errands[0] != errand.uncompiled:
-            leave_in_python(self.program, errand.uncompiled)
-            self._for_errands = errand.uncompiled, Density(self.program, generator_for(self.seed))
-        self.program.layout.place_seams(errand.seams)
-        self._density, began, failure = self._for_errands[1], time.monotonic(), None
+    def _evaluated(self, task: BatchTask) -> Evaluation:
+        if not self._for_batches or self._for_batches[0] != task.uncompiled:
+            leave_in_python(self.program, task.uncompiled)
+            self._for_batches = task.uncompiled, Density(self.program, generator_for(self.seed))
+        self.program.layout.place_seams(task.seams)
+        self._density, began, failure = self._for_batches[1], time.monotonic(), None
         try:
             if not self._halted:
-                return Evaluation(evaluated(self._density, errand.batch), time.monotonic() - began)
+                return Evaluation(evaluated(self._density, task.batch), time.monotonic() - began)
         except Halted:
             pass
         except RunError as error:
-            self._for_errands, failure = None, error
+            self._for_batches, failure = None, error
         return Evaluation(None, 0.0, failure)
 
     def _advanced(self, task: Task) -> Delivery:

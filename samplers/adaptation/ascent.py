@@ -18,7 +18,7 @@ STALL = 5  # steps over which a gain is measured, since BFGS spends a few on eac
 
 class Place(NamedTuple):
     position: Vector
-    height: float  # the log-density
+    log_density: float
     factor: Matrix  # of a covariance over the moving coordinates
 
 
@@ -32,15 +32,15 @@ class Axes(NamedTuple):
         return np.asarray([1, -1] @ (self.rises > -np.inf))
 
 
-def bracket(space: Space, position: Vector, height: float) -> Job[Axes]:
+def bracket(space: Space, position: Vector, log_density: float) -> Job[Axes]:
     sizes = np.abs(position[space.moving])
     steps, axes = 1e-3 * np.where(sizes > 0, sizes, 1), np.arange(space.size)
     found = Axes(steps.copy(), np.zeros((2, space.size)))
     short, long = np.zeros(space.size), np.full(space.size, np.inf)
     for _ in range(BRACKETINGS):
         shifts = np.diag(steps)[axes]
-        ends = yield from space.heights(space.moved(position, np.vstack([shifts, -shifts])))
-        rises = ends.reshape(2, -1) - height
+        ends = yield from space.log_densities(space.moved(position, np.vstack([shifts, -shifts])))
+        rises = ends.reshape(2, -1) - log_density
         bend = np.where(rises.min(axis=0) > -np.inf, rises.mean(axis=0), rises.max(axis=0))
         growth = np.clip(np.sqrt(0.5 / np.abs(bend)), 0.01, 100)
         fits = (growth > 0.5) | (short[axes] == 0)
@@ -58,12 +58,12 @@ def bracket(space: Space, position: Vector, height: float) -> Job[Axes]:
 def difference_step(space: Space, place: Place) -> Job[float]:
     """In units of the factor: long enough that the density's roughness does not swamp a slope."""
     shifts = 1e-4 * space.rng.standard_normal((3, space.size)) @ place.factor.T
-    ends = yield from space.heights(space.moved(place.position, np.vstack([shifts, -shifts])))
-    noise = np.nan_to_num(np.abs(ends.reshape(2, -1).mean(axis=0) - place.height), posinf=0)
+    ends = yield from space.log_densities(space.moved(place.position, np.vstack([shifts, -shifts])))
+    noise = np.nan_to_num(np.abs(ends.reshape(2, -1).mean(axis=0) - place.log_density), posinf=0)
     return float(np.clip(3 * np.sqrt(noise.mean()), 1e-4, 0.5))
 
 
-def best_integers(space: Space, position: Vector, height: float) -> Job[tuple[Vector, float]]:
+def best_integers(space: Space, position: Vector, log_density: float) -> Job[tuple[Vector, float]]:
     """The best step, of any length, of each Integer in turn that is not itself a length."""
     layout = space.program.layout
     for name, slot in layout.slots.items():
@@ -71,13 +71,16 @@ def best_integers(space: Space, position: Vector, height: float) -> Job[tuple[Ve
             continue
         for at, reach in zip(layout.in_use(position, [name]), slot.high - slot.low, strict=False):
             steps, before = np.outer(2 ** np.arange(int(reach).bit_length()), [1, -1]), -np.inf
-            while steps.size and height > before:
-                trials, before = np.repeat(position[None], steps.size, axis=0), height
+            while steps.size and log_density > before:
+                trials, before = np.repeat(position[None], steps.size, axis=0), log_density
                 trials[:, at] += steps.ravel()
-                heights = yield from space.heights(trials)
-                if heights.max() > height:
-                    position, height = trials[heights.argmax()], float(heights.max())
-    return position, height
+                log_densities = yield from space.log_densities(trials)
+                if log_densities.max() > log_density:
+                    position, log_density = (
+                        trials[log_densities.argmax()],
+                        float(log_densities.max()),
+                    )
+    return position, log_density
 
 
 def _updated(factor: Matrix, slope: Vector, step: Vector, change: Vector) -> tuple[Matrix, Vector]:
@@ -91,7 +94,7 @@ def _updated(factor: Matrix, slope: Vector, step: Vector, change: Vector) -> tup
 
 class Step(NamedTuple):
     length: float = 0.0
-    height: float = -np.inf
+    log_density: float = -np.inf
     gradient: Vector | None = None
     is_blocked: bool = False  # a wall ended it
 
@@ -110,20 +113,20 @@ class Ascent:
 
     def run(self, start: Place) -> Job[Place | None]:
         """The top, or None if the ascent was dropped."""
-        position, height, factor = start
-        slope, heights, calm, walls = (yield from self._slope(start)), [height], 0, 0
-        stalled = start._replace(height=-np.inf)
+        position, log_density, factor = start
+        slope, log_densities, calm, walls = (yield from self._slope(start)), [log_density], 0, 0
+        stalled = start._replace(log_density=-np.inf)
         for _ in range(80 + 4 * self.space.size):  # BFGS needs a step or two for each dimension
-            step = yield from self._along(Place(position, height, factor), slope)
+            step = yield from self._along(Place(position, log_density, factor), slope)
             if step.length:
-                taken, height = step.length * slope, step.height
+                taken, log_density = step.length * slope, step.log_density
                 position = self.space.moved(position, (factor @ taken)[None])[0]
-            heights.append(height)
-            gain = height - heights[-STALL - 1] if len(heights) > STALL else np.inf
-            if self.is_futile(Place(position, height, factor), gain):
+            log_densities.append(log_density)
+            gain = log_density - log_densities[-STALL - 1] if len(log_densities) > STALL else np.inf
+            if self.is_futile(Place(position, log_density, factor), gain):
                 return None
             if step.length:
-                after = yield from self._slope(Place(position, height, factor), step.gradient)
+                after = yield from self._slope(Place(position, log_density, factor), step.gradient)
                 factor, slope = _updated(factor, after, taken, slope - after)
             calm, walls = (
                 (calm + 1) * bool(slope @ slope < self.tolerance),
@@ -131,48 +134,50 @@ class Ascent:
             )
             if step.length and gain > self.tolerance and calm < 2 and walls < 2:
                 continue
-            position, height = yield from best_integers(self.space, position, height)
-            if not height > stalled.height + 10 * self.tolerance:
-                return Place(position, height, stalled.factor)
-            if calm and height == heights[-1] and stalled.height == -np.inf:
-                return Place(position, height, factor)
-            axes = yield from bracket(self.space, position, height)
+            position, log_density = yield from best_integers(self.space, position, log_density)
+            if not log_density > stalled.log_density + 10 * self.tolerance:
+                return Place(position, log_density, stalled.factor)
+            if calm and log_density == log_densities[-1] and stalled.log_density == -np.inf:
+                return Place(position, log_density, factor)
+            axes = yield from bracket(self.space, position, log_density)
             # It goes on along the walls, with the axes that lead into them held.
             is_held = (axes.rises.min(axis=0) == -np.inf) & (axes.rises.max(axis=0) < 0)
             is_smooth = calm and not is_held.any() and np.all(np.any(factor, axis=0))
-            stalled = Place(position, height, factor if is_smooth else np.diag(axes.widths))
+            stalled = Place(position, log_density, factor if is_smooth else np.diag(axes.widths))
             up, down = np.where(axes.rises > -np.inf, axes.rises, -axes.rises[::-1])
             factor, slope = np.diag(axes.widths * ~is_held), np.where(is_held, 0, (up - down) / 2)
-            heights, calm, walls = [height], 0, 0
+            log_densities, calm, walls = [log_density], 0, 0
         self.unfinished += 1
-        return Place(position, height, factor if np.any(factor, axis=0).all() else stalled.factor)
+        return Place(
+            position, log_density, factor if np.any(factor, axis=0).all() else stalled.factor
+        )
 
     def _slope(self, place: Place, gradient: Vector | None = None) -> Job[Vector]:
         """Along the factor's columns."""
-        space, (position, height, factor) = self.space, place
+        space, (position, log_density, factor) = self.space, place
         if space.has_gradient:
             if gradient is None:
                 gradient = (yield from space.values(position[None], True))[1][0]
             return np.nan_to_num(gradient @ factor, posinf=0, neginf=0)
-        step, slope = max(self.difference, 1e-8 * abs(height) ** 0.5), np.zeros(space.size)
+        step, slope = max(self.difference, 1e-8 * abs(log_density) ** 0.5), np.zeros(space.size)
         columns = np.flatnonzero(np.any(factor, axis=0))
         for signed in (step, -step):
-            ends = yield from space.heights(space.moved(position, signed * factor.T[columns]))
+            ends = yield from space.log_densities(space.moved(position, signed * factor.T[columns]))
             # The columns bend by about a half, and so bias a forward difference by half its step.
-            slope[columns] = np.where(ends > -np.inf, (ends - height) / signed + signed / 2, 0)
+            slope[columns] = np.where(ends > -np.inf, (ends - log_density) / signed + signed / 2, 0)
             columns = columns[ends == -np.inf]
         return slope
 
     def _along(self, place: Place, slope: Vector) -> Job[Step]:
         """A step that gains a fair part of what the slope promises."""
         space, promise = self.space, float(slope @ slope)
-        best, length, limit, is_blocked = Step(height=place.height), 1.0, np.inf, False
+        best, length, limit, is_blocked = Step(log_density=place.log_density), 1.0, np.inf, False
         for _ in range(40 if 0 < promise < np.inf else 0):
             trial = space.moved(place.position, length * (place.factor @ slope)[None])
-            (height,), (gradient,) = yield from space.values(trial, space.has_gradient)
-            share = (height - place.height) / (length * promise)
-            if height > best.height:
-                best = Step(length, height, gradient if space.has_gradient else None)
+            (log_density,), (gradient,) = yield from space.values(trial, space.has_gradient)
+            share = (log_density - place.log_density) / (length * promise)
+            if log_density > best.log_density:
+                best = Step(length, log_density, gradient if space.has_gradient else None)
                 if share < 0.7:
                     return best
                 length = min(
@@ -181,7 +186,7 @@ class Ascent:
                 if limit < 2.5 * best.length:
                     break
                 continue
-            limit, is_blocked = length, height == -np.inf
+            limit, is_blocked = length, log_density == -np.inf
             if best.length or length * promise < 0.1 * self.tolerance:
                 break
             length *= max(0.5 / (1 - share), 0.1) if share > -np.inf else 0.2

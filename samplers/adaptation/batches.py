@@ -14,7 +14,7 @@ from samplers.model.program import Program
 
 Result = TypeVar("Result")
 # The columns of a batch's values. The gradient follows, if it was asked for, and then any blobs.
-CALLS, LOG_PRIOR, LOG_LIKELIHOOD, HEIGHT, GRADIENT = range(5)
+CALLS, LOG_PRIOR, LOG_LIKELIHOOD, LOG_DENSITY, GRADIENT = range(5)
 
 
 class Batch(NamedTuple):
@@ -34,9 +34,14 @@ def evaluated(density: Density, batch: Batch) -> Matrix:
     if density.batched and not batch.with_gradient:
         density.evaluate_ahead(batch.positions)
     for position, row in zip(batch.positions, values, strict=True):
-        before, height = target.evaluations, density.at(position, gradient=batch.with_gradient)
-        row[:GRADIENT] = target.evaluations - before, point.log_prior, point.log_likelihood, height
-        if batch.with_gradient and height > -np.inf:
+        before, log_density = target.evaluations, density.at(position, gradient=batch.with_gradient)
+        row[:GRADIENT] = (
+            target.evaluations - before,
+            point.log_prior,
+            point.log_likelihood,
+            log_density,
+        )
+        if batch.with_gradient and log_density > -np.inf:
             row[GRADIENT : GRADIENT + position.size] = point.gradient
         if point.blobs.size:
             row[-point.blobs.size :] = point.blobs
@@ -92,7 +97,9 @@ class Space:
         self.spent += len(positions)
         batch = Batch(positions, with_gradient)
         values = (yield batch) if len(positions) else batch.blank(self.program)
-        return values[:, HEIGHT], values[:, GRADIENT + self.moving[: self.size * with_gradient]]
+        return values[:, LOG_DENSITY], values[
+            :, GRADIENT + self.moving[: self.size * with_gradient]
+        ]
 
-    def heights(self, positions: Matrix) -> Job[Vector]:
+    def log_densities(self, positions: Matrix) -> Job[Vector]:
         return (yield from self.values(positions, False))[0]

@@ -31,24 +31,24 @@ def on_modes(
 def dispersed(space: Space, first: Place, count: int) -> Job[list[Place]]:
     """Around the first start if the user gave it, and otherwise anywhere."""
     program = space.program
-    aims = [
+    goals = [
         _around(space, first) if program.initial else anywhere(program.layout, space.rng)
         for _ in range(count)
     ]
     if not program.initial:
-        aims = list(from_prior(program, space.rng, np.array(aims)))
-    return (yield from together(_toward(space, first, aim, np.inf) for aim in aims))
+        goals = list(from_prior(program, space.rng, np.array(goals)))
+    return (yield from together(_toward(space, first, goal, np.inf) for goal in goals))
 
 
 def _among(space: Space, sample: Weighted, place: Place, modes: list[Mode], depth: float) -> Place:
     mixture = as_mixture(space, modes)
     is_own = mixture.nearest(sample.positions) == mixture.nearest(place.position[None])[0]
-    logs = sample.heights / OVERDISPERSION**2 - sample.log_proposal
-    is_own &= np.isfinite(logs) & (sample.heights > place.height - depth)
+    logs = sample.log_densities / OVERDISPERSION**2 - sample.log_proposal
+    is_own &= np.isfinite(logs) & (sample.log_densities > place.log_density - depth)
     if not is_own.any():
         return place
     at = np.flatnonzero(is_own)[resampled(tempered(logs[is_own], np.inf), 1, space.rng)[0]]
-    return Place(sample.positions[at], sample.heights[at], place.factor)
+    return Place(sample.positions[at], sample.log_densities[at], place.factor)
 
 
 def _around(space: Space, place: Place) -> Vector:
@@ -56,11 +56,13 @@ def _around(space: Space, place: Place) -> Vector:
     return np.asarray(space.moved(place.position, noise @ place.factor.T)[0])
 
 
-def _toward(space: Space, place: Place, aim: Vector, depth: float) -> Job[Place]:
-    """As near the aim as the density allows, within this depth below the place."""
-    shift = (aim - place.position)[None, space.moving]
+def _toward(space: Space, place: Place, goal: Vector, depth: float) -> Job[Place]:
+    """As near the goal as the density allows, within this depth below the place."""
+    shift = (goal - place.position)[None, space.moving]
     for share in (1, -1, 0.7, -0.7, 0.4, -0.4, 0.1, 0.01):
-        position = aim[None] if share == 1 else space.moved(place.position, share * shift)
-        if (height := (yield from space.heights(position))[0]) > place.height - depth:
-            return Place(position[0], height, place.factor)
+        position = goal[None] if share == 1 else space.moved(place.position, share * shift)
+        if (
+            log_density := (yield from space.log_densities(position))[0]
+        ) > place.log_density - depth:
+            return Place(position[0], log_density, place.factor)
     return place

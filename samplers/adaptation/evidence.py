@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers import diagnostics
-from samplers.adaptation.batches import HEIGHT, Batch, Space, completed, evaluated
+from samplers.adaptation.batches import LOG_DENSITY, Batch, Space, completed, evaluated
 from samplers.adaptation.ladder import rejection_rates
 from samplers.adaptation.search import Search
 from samplers.adaptation.settings import Settings
@@ -57,7 +57,7 @@ def over_the_prior(integral: Evidence, program: Program, start: Vector, seed: in
         learnt, prior = completed(search.run(1), evaluate).learnt, Evidence()
         if learnt and learnt.is_good:
             draws = learnt.fit.draw(rng, PRIOR_DRAWS)
-            logs = evaluate(Batch(draws))[:, HEIGHT] - learnt.fit.log_density(draws)
+            logs = evaluate(Batch(draws))[:, LOG_DENSITY] - learnt.fit.log_density(draws)
             prior = from_weights(logs, np.ones(PRIOR_DRAWS))
     except RunError:  # it need only work where the posterior is
         prior = Evidence()

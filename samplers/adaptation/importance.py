@@ -32,7 +32,10 @@ IDEAL = 0.95  # the efficiency of a perfect fit, which still has its defensive p
 NEAR = 0.8  # an efficiency that other coordinates cannot better
 HOPELESS = 0.08  # an acceptance rate at which chains of local moves learn faster
 PATIENCE = 6  # rounds with no gain in that rate, over which the batches grow sixfold
-SCOUTS, SCOUTED = 4, 0.25  # components on the heaviest points, and their share of a batch
+TAIL_COMPONENTS, TAIL_SHARE = (
+    4,
+    0.25,
+)  # components on the heaviest points, and their share of a batch
 PRUDENCE = 1.5  # times the saving in sight, since a tail that is not yet seen costs far more
 CALLS_A_DRAW = 2.5  # with equal weights: R-hat needs more draws than the ESS does
 
@@ -44,19 +47,19 @@ class Weighted:
         self._batches: list[tuple[Fitted, Matrix, Vector]] = []
         self._logs: list[list[Vector]] = []  # proposal by batch
 
-    def add(self, fit: Fitted, positions: Matrix, heights: Vector) -> Vector:
+    def add(self, fit: Fitted, positions: Matrix, log_densities: Vector) -> Vector:
         """Returns the log-density of these points under their own proposal."""
-        self._batches = [*self._batches[1 - KEPT :], (fit, positions, heights)]
+        self._batches = [*self._batches[1 - KEPT :], (fit, positions, log_densities)]
         self._logs = [row[1 - KEPT :] for row in self._logs[1 - KEPT :]]
         for row, (earlier, *_) in zip(self._logs, self._batches, strict=False):
             row.append(earlier.log_density(positions))
         self._logs.append([fit.log_density(points) for _, points, _ in self._batches])
         _, points, values = zip(*self._batches, strict=True)
-        self.positions, self.heights = np.concatenate(points), np.concatenate(values)
-        shares = np.log([[len(each) / len(self.heights)] for each in values])
+        self.positions, self.log_densities = np.concatenate(points), np.concatenate(values)
+        shares = np.log([[len(each) / len(self.log_densities)] for each in values])
         self.log_proposal = logsumexp([np.concatenate(row) for row in self._logs] + shares, axis=0)
-        self.log_weights = log_ratios(self.heights, self.log_proposal)
-        self.log_mass = float(logsumexp(self.log_weights) - np.log(len(self.heights)))
+        self.log_weights = log_ratios(self.log_densities, self.log_proposal)
+        self.log_mass = float(logsumexp(self.log_weights) - np.log(len(self.log_densities)))
         return self._logs[-1][-1]
 
     def spread_about(self, centre: Vector) -> Matrix:
@@ -83,23 +86,23 @@ class Learnt(NamedTuple):
 def learnt(space: Space, fit: Fitted, ess: float, *, on_trial: bool = False) -> Job[Learnt]:
     """Rounds, until another would not pay. A fit that is on trial must do well at once."""
     # The evaluations for an effective draw by NUTS, or by slices, on a posterior that is not easy.
-    rival = ess * (15 if space.has_gradient else 40 * space.size)
+    alternative = ess * (15 if space.has_gradient else 40 * space.size)
     patience = 2 if space.has_gradient else PATIENCE
     sample, count, spent, best, idle = Weighted(), 50.0 + 10 * space.size, 0, HOPELESS, 0
     while True:
-        drawn = _with_scouts(fit, sample) if spent else fit
+        drawn = _with_tail_components(fit, sample) if spent else fit
         positions = drawn.draw(space.rng, int(count))
-        heights = yield from space.heights(positions)
-        own, logs = sample.add(drawn, positions, heights), fit.log_density(positions)
+        log_densities = yield from space.log_densities(positions)
+        own, logs = sample.add(drawn, positions, log_densities), fit.log_density(positions)
         spent, count = spent + len(positions), count * GROWTH
-        if np.isfinite(log_ratios(heights, own)).sum() < 4:
-            return Learnt(fit, sample, 0.0, rival, False)
-        efficiency, acceptance = performance(log_ratios(heights, logs), logs - own)
+        if np.isfinite(log_ratios(log_densities, own)).sum() < 4:
+            return Learnt(fit, sample, 0.0, alternative, False)
+        efficiency, acceptance = performance(log_ratios(log_densities, logs), logs - own)
         if on_trial and best == HOPELESS and acceptance < 2 * HOPELESS:
-            return Learnt(fit, sample, 0.0, rival, False)
+            return Learnt(fit, sample, 0.0, alternative, False)
         best, idle = max(best, acceptance), (idle + 1) * (acceptance < 1.1 * best)
         cost = CALLS_A_DRAW * ess * (2 / efficiency - 1)
-        saving = min(cost, rival / 4) * (1 - efficiency / IDEAL)
+        saving = min(cost, alternative / 4) * (1 - efficiency / IDEAL)
         is_last = spent > PRUDENCE * saving or idle >= (patience if best == HOPELESS else PATIENCE)
         fit = replace(fit, acceptance=acceptance)
         if not (is_last and best == HOPELESS):
@@ -113,27 +116,27 @@ def learnt(space: Space, fit: Fitted, ess: float, *, on_trial: bool = False) -> 
                 fit,
                 sample,
                 efficiency,
-                min(cost, rival),
-                cost < rival and acceptance > 2 * HOPELESS,
+                min(cost, alternative),
+                cost < alternative and acceptance > 2 * HOPELESS,
             )
 
 
-def _with_scouts(fit: Fitted, sample: Weighted) -> Fitted:
+def _with_tail_components(fit: Fitted, sample: Weighted) -> Fitted:
     """More components where the fit is thinnest, which follow a tail out (Raftery and Bao 2010)."""
-    excess = log_ratios(sample.heights, fit.log_density(sample.positions))
+    excess = log_ratios(sample.log_densities, fit.log_density(sample.positions))
     # Of the points that hold some mass.
-    excess[sample.heights < sample.heights.max() - 2 * fit.dimension - 8] = -np.inf
-    means = fit.transformed(sample.positions[np.argsort(-excess)[:SCOUTS]])
+    excess[sample.log_densities < sample.log_densities.max() - 2 * fit.dimension - 8] = -np.inf
+    means = fit.transformed(sample.positions[np.argsort(-excess)[:TAIL_COMPONENTS]])
     factors = fit.mixture.factors[fit.mixture.nearest(means)]
-    scouts = Mixture.of(np.ones(len(means)), means, factors, lightest_tails(fit.dimension))
-    return replace(fit, mixture=fit.mixture.joined(scouts, SCOUTED))
+    added = Mixture.of(np.ones(len(means)), means, factors, lightest_tails(fit.dimension))
+    return replace(fit, mixture=fit.mixture.joined(added, TAIL_SHARE))
 
 
 def _refitted(space: Space, fit: Fitted, sample: Weighted, may_change: bool) -> Fitted:
     weights = tempered(sample.log_weights, 3 * space.size + 10)
     ess = effective_size(weights)
     chosen = resampled(weights, int(3 * ess), space.rng)
-    draws = Draws(sample.positions[chosen], sample.heights[chosen])
+    draws = Draws(sample.positions[chosen], sample.log_densities[chosen])
     learnt = relearnt(fit.learnt, draws) if may_change and fit.may_bend else fit.learnt
     draws = learnt.of(Draws(draws.points[None], draws.log_densities[None]))
     fits = [fit.fitted_to(learnt, draws, ess, True)]
@@ -143,15 +146,17 @@ def _refitted(space: Space, fit: Fitted, sample: Weighted, may_change: bool) -> 
 
 
 def _by_regression(fit: Fitted, sample: Weighted, weights: Vector) -> Fitted | None:
-    """One component, fitted to the log-density in the warped coordinates."""
-    is_used, warp = weights > 1e-3 * weights.mean(), fit.warp
+    """One component, fitted to the log-density in the transformed coordinates."""
+    is_used, transform = weights > 1e-3 * weights.mean(), fit.transform
     if is_used.sum() < 1.5 * quadratic.unknowns(fit.dimension):
         return None
-    positions, heights, _ = fit.learnt.of(Draws(sample.positions[is_used], sample.heights[is_used]))
+    positions, log_densities, _ = fit.learnt.of(
+        Draws(sample.positions[is_used], sample.log_densities[is_used])
+    )
     mean, factor = fit.mixture.moments()
-    points = np.linalg.solve(factor, (warp.apply(positions) - mean).T).T
-    heights = heights - warp.log_slopes(positions).sum(axis=1)
-    slope, precision = quadratic.from_heights(points, heights, weights[is_used])
+    points = np.linalg.solve(factor, (transform.apply(positions) - mean).T).T
+    log_densities = log_densities - transform.log_slopes(positions).sum(axis=1)
+    slope, precision = quadratic.from_log_densities(points, log_densities, weights[is_used])
     values, vectors = np.linalg.eigh(precision)
     if not values[0] > 0:
         return None

@@ -47,11 +47,11 @@ def inheriting(phase: Phase, earlier: Phase, density: Density, settings: Setting
     before = earlier.progress
     progress = Progress(
         inherited=before.best,
-        has_neck=before.has_neck,
+        has_funnel=before.has_funnel,
         budget=FIRST_DRAWS / before.best / phase.chains if before.best else 0.0,
-        rivals=[
+        alternatives=[
             t
-            for t in before.rivals
+            for t in before.alternatives
             if settings.sampler == "auto" and t.uses_gradient <= program.has_gradient
         ],
     )

@@ -5,13 +5,13 @@ import textwrap
 import numpy as np
 from msgspec.structs import replace
 
-from samplers.adaptation.contest import entrants
 from samplers.adaptation.families import FAMILIES, MOST_DENSE, Guess, Slicing, Tuning
 from samplers.adaptation.importance import HOPELESS
 from samplers.adaptation.ladder import first_ladder
 from samplers.adaptation.mixture import Mixture, triangular
 from samplers.adaptation.phase import Phase, Progress
 from samplers.adaptation.search import Found
+from samplers.adaptation.selection import entrants
 from samplers.adaptation.settings import HOW_TO_GET_A_GRADIENT, Settings
 from samplers.arrays import Matrix, Vector
 from samplers.chain.snapshot import generator_for
@@ -26,10 +26,10 @@ CLOSE = 0.7  # an efficiency that only a fit to the whole of each mode reaches
 def first_window(program: Program, settings: Settings, phase: Phase, found: Found | None) -> Phase:
     """With nothing found, the chains go on from the phase's own starts."""
     starts, densities, notes = phase.starts, phase.start_densities, list(phase.notes)
-    progress, modes = Progress(summit=phase.progress.summit, has_gaps=True), None
+    progress, modes = Progress(highest_density=phase.progress.highest_density, has_gaps=True), None
     if found:
         starts, densities = found.starts, found.start_densities
-        progress = Progress(summit=found.summit, has_gaps=found.has_gaps)
+        progress = Progress(highest_density=found.highest_density, has_gaps=found.has_gaps)
         modes = found.mixture if program.layout.is_continuous else None
         notes += _described(program, found, modes, settings.explore == "off")
     groups = np.arange(len(starts)) % (settings.groups or len(starts))
@@ -52,12 +52,14 @@ def first_window(program: Program, settings: Settings, phase: Phase, found: Foun
         # The chains' own fit may look plain only because it has given up a mode.
         is_plain = found.learnt is not None and found.learnt.fit.is_plain
         progress = replace(progress, has_gaps=progress.has_gaps or not is_plain)
-    rivals = [rival for field in fields for rival in field[1:]]
-    tunings, progress = [field[0] for field in fields], replace(progress, rivals=rivals)
+    alternatives = [alternative for field in fields for alternative in field[1:]]
+    tunings, progress = [field[0] for field in fields], replace(progress, alternatives=alternatives)
     is_as_before = not found or (found.is_informed and len(found.modes) < 2 and not phase.modes)
     if phase.is_inherited and phase.tunings and is_as_before and not progress.learnt:
         tunings = phase.tunings
-        progress = replace(phase.progress, summit=progress.summit, has_gaps=progress.has_gaps)
+        progress = replace(
+            phase.progress, highest_density=progress.highest_density, has_gaps=progress.has_gaps
+        )
     return replace(
         phase,
         kind="warmup",

@@ -49,8 +49,8 @@ def _are_open(space: Space, mode: Mode, distances: Array) -> Job[Array]:
     """Whether the density is positive this far down and up each axis."""
     shifts = (distances * [[-1], [1]])[..., None] * np.eye(space.size)
     is_open, is_tried = np.zeros(distances.shape, dtype=bool), np.isfinite(distances)
-    heights = yield from space.heights(space.moved(mode.position, shifts[is_tried]))
-    is_open[is_tried] = heights > -np.inf
+    log_densities = yield from space.log_densities(space.moved(mode.position, shifts[is_tried]))
+    is_open[is_tried] = log_densities > -np.inf
     return is_open
 
 
@@ -109,17 +109,17 @@ def _relabellings(size: int) -> Iterator[tuple[range, int]]:
 
 
 def promising(
-    space: Space, positions: Matrix, heights: Vector, modes: list[Mode], unit: Vector
+    space: Space, positions: Matrix, log_densities: Vector, modes: list[Mode], unit: Vector
 ) -> list[Place]:
     """The looks, best first by turns for being least explained, most alone, and highest.
 
     The first finds what the known modes do not predict. The second finds the top of each basin,
     which is far from any better look (Preuss 2010).
     """
-    order = np.argsort(-heights)[: np.sum(heights > -np.inf)]
-    positions, heights = positions[order], heights[order]
+    order = np.argsort(-log_densities)[: np.sum(log_densities > -np.inf)]
+    positions, log_densities = positions[order], log_densities[order]
     drops = np.array([mode.predicted_drops(space, positions) for mode in modes]) + space.size
-    falls = np.array([mode.height for mode in modes])[:, None] - heights + space.size
+    falls = np.array([mode.log_density for mode in modes])[:, None] - log_densities + space.size
     surprising = np.argsort(np.take_along_axis(falls / drops, drops.argmin(axis=0)[None], 0)[0])
 
     points = np.vstack([[mode.position for mode in modes], positions[:MOST_COMPARED]])
@@ -133,6 +133,6 @@ def promising(
         [surprising[: isolated.size], isolated, np.arange(isolated.size)]
     ).ravel()
     return [
-        Place(positions[at], heights[at], modes[drops[:, at].argmin()].factor)
+        Place(positions[at], log_densities[at], modes[drops[:, at].argmin()].factor)
         for at in list(dict.fromkeys(turns.tolist()))[:100]
     ]

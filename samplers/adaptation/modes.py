@@ -26,7 +26,7 @@ VALLEY = 1.5  # in log-density: a chain crosses a shallower one with ease
 
 class Mode(NamedTuple):
     position: Vector
-    height: float
+    log_density: float
     factor: Matrix  # lower triangular
     log_mass: float
     misfit: float  # the median error of the normal at its own draws, in log-density
@@ -42,8 +42,8 @@ class Mode(NamedTuple):
         return np.asarray(0.5 * np.sum(whitened**2, axis=0))
 
     def holds(self, space: Space, place: Place) -> bool:
-        """Whether it lies within this mode's bulk, at about the height that is expected there."""
-        reach, drop = 4.0 + 2 * space.size, self.height - place.height
+        """Whether it lies within this mode's bulk, at about the density expected there."""
+        reach, drop = 4.0 + 2 * space.size, self.log_density - place.log_density
         if abs(drop) > 2 * reach or np.any(np.delete(place.position - self.position, space.moving)):
             return False
         predicted = self.predicted_drops(space, place.position[None])[0]
@@ -52,7 +52,7 @@ class Mode(NamedTuple):
 
 def laplace_mass(place: Place) -> float:
     volume = np.linalg.slogdet(np.sqrt(2 * np.pi) * place.factor)[1]
-    return float(place.height + volume)
+    return float(place.log_density + volume)
 
 
 def measured(ascent: Ascent, top: Place) -> Job[Mode | None]:
@@ -65,27 +65,27 @@ def measured(ascent: Ascent, top: Place) -> Job[Mode | None]:
             break
         noise = space.rng.standard_normal((count, size))
         positions = space.moved(place.position, noise @ place.factor.T)
-        heights, gradients = yield from space.values(positions, space.has_gradient)
-        is_inside = (heights > -np.inf) & np.isfinite(gradients).all(axis=1)
+        log_densities, gradients = yield from space.values(positions, space.has_gradient)
+        is_inside = (log_densities > -np.inf) & np.isfinite(gradients).all(axis=1)
         if is_inside.mean() < CRAMPED and not is_clear:
             place, is_clear = (yield from _clear_of_walls(space, place)), True
             continue
         if is_inside.sum() < 4:
             place = place._replace(factor=place.factor / 2)
             continue
-        noise, heights = noise[is_inside], heights[is_inside]
-        errors = heights - place.height + 0.5 * np.sum(noise**2, axis=1)
+        noise, log_densities = noise[is_inside], log_densities[is_inside]
+        errors = log_densities - place.log_density + 0.5 * np.sum(noise**2, axis=1)
         # Until the fit has settled, the mass must not rest on the luck of one draw.
         excess = logsumexp(np.minimum(errors, np.quantile(errors, 0.9))) - np.log(count)
         misfit = float(np.median(np.abs(errors - min(np.median(errors), 0) / 2)))
         mode = Mode(*place, laplace_mass(place) + float(excess), misfit)
         best = mode if not best or mode.log_mass > best.log_mass - 1 else best
         # A quadratic errs more, the farther the density has fallen.
-        weights = (size + 2 + heights.max() - heights) ** -4
+        weights = (size + 2 + log_densities.max() - log_densities) ** -4
         if space.has_gradient:
             fit = quadratic.from_gradients(noise, gradients[is_inside] @ place.factor, weights)
         else:
-            fit = quadratic.from_heights(noise, heights - place.height, weights)
+            fit = quadratic.from_log_densities(noise, log_densities - place.log_density, weights)
         if not np.isfinite(fit[1]).all():
             break
         values, vectors = np.linalg.eigh(fit[1])
@@ -98,14 +98,14 @@ def measured(ascent: Ascent, top: Place) -> Job[Mode | None]:
             centre = tempered(errors, len(errors) / 3) @ positions[is_inside]
             place = yield from _moved(space, place, centre, place.factor @ (vectors * widths))
         is_settled = np.all(np.abs(np.log(widths)) < np.log(SETTLED)) and is_inside.mean() > CRAMPED
-        if is_settled and place.height < before.height + 1:
+        if is_settled and place.log_density < before.log_density + 1:
             return Mode(*place, mode.log_mass, misfit)
     return best
 
 
 def _clear_of_walls(space: Space, place: Place) -> Job[Place]:
     """One width from each wall that an axis meets."""
-    axes = yield from bracket(space, place.position, place.height)
+    axes = yield from bracket(space, place.position, place.log_density)
     centre = space.moved(place.position, (axes.open_sides * axes.widths)[None])[0]
     factor = np.diag(axes.widths * np.where(axes.open_sides, 0.6, 1))
     return (yield from _moved(space, place, centre, factor))
@@ -113,11 +113,11 @@ def _clear_of_walls(space: Space, place: Place) -> Job[Place]:
 
 def _moved(space: Space, place: Place, centre: Vector, factor: Matrix) -> Job[Place]:
     """To this centre, unless it is beyond a wall."""
-    place, (height,) = (
+    place, (log_density,) = (
         place._replace(factor=triangular(factor)),
-        (yield from space.heights(centre[None])),
+        (yield from space.log_densities(centre[None])),
     )
-    return Place(centre, height, place.factor) if height > -np.inf else place
+    return Place(centre, log_density, place.factor) if log_density > -np.inf else place
 
 
 def _walled_widths(widths: Vector, slopes: Vector, inside: Matrix, share: float) -> Vector:
@@ -132,11 +132,11 @@ def _stepped(ascent: Ascent, place: Place, axes: Matrix, slope: Vector) -> Job[P
     """Toward the top of the quadratic, which has these whitened axes and this slope along them."""
     factor = triangular(place.factor @ axes)
     trials = ascent.space.moved(place.position, np.outer([1, 0.3], place.factor @ axes @ slope))
-    heights = yield from ascent.space.heights(trials)
-    if not heights.max() > place.height:
+    log_densities = yield from ascent.space.log_densities(trials)
+    if not log_densities.max() > place.log_density:
         return place._replace(factor=factor)
-    higher = Place(trials[heights.argmax()], heights.max(), factor)
-    if higher.height > place.height + 1:  # BFGS had stalled on a ridge, and can now go on
+    higher = Place(trials[log_densities.argmax()], log_densities.max(), factor)
+    if higher.log_density > place.log_density + 1:  # BFGS had stalled on a ridge, and can now go on
         higher = (yield from ascent.run(higher)) or higher
     return higher._replace(factor=factor)
 
@@ -158,8 +158,12 @@ def _is_joined(space: Space, mode: Mode, others: list[Mode], learnt: Coordinates
         return False
     start, *ends = learnt.points(np.array([each.position for each in (mode, *nearest)]))
     lines = [learnt.positions(np.linspace(start, end, 7)[1:-1]) for end in ends]
-    lowest = (yield from space.heights(np.concatenate(lines))).reshape(len(lines), -1).min(axis=1)
-    return bool(np.any(lowest > np.minimum(mode.height, [o.height for o in nearest]) - VALLEY))
+    lowest = (
+        (yield from space.log_densities(np.concatenate(lines))).reshape(len(lines), -1).min(axis=1)
+    )
+    return bool(
+        np.any(lowest > np.minimum(mode.log_density, [o.log_density for o in nearest]) - VALLEY)
+    )
 
 
 def as_mixture(space: Space, modes: list[Mode]) -> Mixture:

@@ -15,36 +15,44 @@ from samplers.arrays import Matrix
 from samplers.chain.instruction import Tempering
 
 Kind = Literal["search", "warmup", "probe", "sampling", "stopped"]
+STORED_AS = {
+    "log_density": "height",
+    "highest_density": "summit",
+    "has_funnel": "has_neck",
+    "alternatives": "rivals",
+}
 
 
-class Probe(msgspec.Struct, frozen=True):
-    """As it stands after a leg that it ended outside the region."""
+class Probe(msgspec.Struct, frozen=True, rename=STORED_AS):
+    """As it stands after a stage that it ended outside the region."""
 
     position: np.ndarray
-    height: float
+    log_density: float
     nearest: float  # its distance from the region, when it last came clearly closer
-    idle: int = 0  # legs since then
+    idle: int = 0  # stages since then
 
 
 class Probing(msgspec.Struct, frozen=True):
     region: Region  # of the coordinates whose length is fixed
     tunings: list[Tuning]
-    steps: float  # a leg ends at these or the evaluations, whichever come first
+    steps: float  # a stage ends at these or the evaluations, whichever come first
     evaluations: float
     sampling_rows: int  # for the phase that follows
     sampling_notes: list[str]
-    travelling: list[Probe] = []  # none before the first leg
+    travelling: list[Probe] = []  # none before the first stage
     apart: list[Probe] = []
     returned: int = 0
     lost: int = 0
 
 
-class Progress(msgspec.Struct, frozen=True):
+class Progress(msgspec.Struct, frozen=True, rename=STORED_AS):
     """What warm-up remembers from one window to the next."""
 
-    summit: float = -np.inf  # the top of the heaviest mode, or the highest point that was found
-    has_neck: bool = False
-    has_gaps: bool = False  # the search was not made, or could not account for its climbs
+    highest_density: float = (
+        -np.inf
+    )  # the top of the heaviest mode, or the highest point that was found
+    has_funnel: bool = False
+    has_gaps: bool = False  # the search was not made, or could not account for its ascents
     has_probed: bool = False
     finds: int = 0  # rounds of probes in which one settled apart
     found: list[np.ndarray] = []  # where those were, which the next round's probes set out from
@@ -60,7 +68,7 @@ class Progress(msgspec.Struct, frozen=True):
     apart: int = 0  # windows in a row in which the chains mixed well but disagreed
     returns: int = 0  # from sampling to warm-up
     least: int = 0  # evaluations before which warm-up may not end
-    rivals: list[Tuning] = []  # for the automatic block
+    alternatives: list[Tuning] = []  # for the automatic block
 
 
 class Phase(msgspec.Struct, frozen=True, kw_only=True):
@@ -119,4 +127,4 @@ class Phase(msgspec.Struct, frozen=True, kw_only=True):
             isinstance(tuning, Hamiltonian) and tuning.learnt and tuning.wanted_acceptance <= 0.9
             for tuning in self.tunings
         ]
-        return self.progress.has_neck and not (opened and all(opened))
+        return self.progress.has_funnel and not (opened and all(opened))

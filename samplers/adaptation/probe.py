@@ -1,14 +1,14 @@
 """Probes: short chains from fresh starts, which end on reaching the region that warm-up found.
 
 They stand in for the search where it is not made, or cannot measure what it finds. A row is one
-leg of one probe.
+stage of one probe.
 """
 
 import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation.phase import Phase
-from samplers.adaptation.probing import PROBES, Fate
+from samplers.adaptation.probing import PROBES, Ending
 from samplers.adaptation.starts import at_initial
 from samplers.adaptation.tasks import Tasks
 from samplers.arrays import Vector
@@ -33,11 +33,11 @@ class Prober(Tasks):
     def _outcome(self, turn: int) -> Vector:
         density, travelling = self.density, self.probing.travelling
         if turn >= (len(travelling) or PROBES):
-            return np.zeros(density.program.layout.dimension + 2)  # no fate
+            return np.zeros(density.program.layout.dimension + 2)  # no ending
         density.at(travelling[turn].position if travelling else self._first_position(turn))
         self.chain.adapt_from(self._adaptation)
-        fate, position = self._follow(), density.target.current.position.copy()
-        return np.concatenate([[fate, density.at(position)], position])
+        ending, position = self._follow(), density.target.current.position.copy()
+        return np.concatenate([[ending, density.at(position)], position])
 
     def _first_position(self, turn: int) -> Vector:
         """The first probes set out from the places that are known to need explaining."""
@@ -49,7 +49,7 @@ class Prober(Tasks):
         # No wider than a chain's start: from farther out a hierarchical model is slow to return.
         return self._start(1.0 if turn % 5 else 0.0)
 
-    def _follow(self) -> Fate:
+    def _follow(self) -> Ending:
         probing, region = self.probing, self.probing.region
         layout = self.density.program.layout
         steady = layout.steady_coordinates
@@ -64,13 +64,15 @@ class Prober(Tasks):
             stretch = 2 + int(STRETCHING * steps)
             self.chain.sweeps.thin = thin = -(-stretch // MOST_ROWS)
             rows = self.chain.advance(stretch // thin)
-            positions, heights = rows["positions"][:, steady], rows["statistics"][:, LP]
-            steps += thin * len(heights)
+            positions, log_densities = rows["positions"][:, steady], rows["statistics"][:, LP]
+            steps += thin * len(log_densities)
             evaluations += int(rows["statistics"][:, EVALUATIONS].sum())
             used = max(steps / probing.steps, evaluations / probing.evaluations)
             moved = np.maximum(moved, np.abs(positions - start).max(axis=0))
-            is_home = region.is_reached_by(positions, heights) and bool(np.all(moved >= needed))
+            is_home = region.is_reached_by(positions, log_densities) and bool(
+                np.all(moved >= needed)
+            )
         self.density.target.evaluations = evaluations  # each row took the count over
         if is_home:
-            return Fate.RETURNED
-        return Fate.LOST if region.has_stranded(positions, heights) else Fate.OUTSIDE
+            return Ending.RETURNED
+        return Ending.LOST if region.has_stranded(positions, log_densities) else Ending.OUTSIDE

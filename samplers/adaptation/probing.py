@@ -18,14 +18,14 @@ from samplers.kernels.density import Density
 from samplers.model.program import Program
 
 PROBES = 20
-LEG = 0.5  # of a chain's warm-up
-IDLE_LEGS = 5  # after which a probe has settled apart
+STAGE = 0.5  # of a chain's warm-up
+IDLE_STAGES = 5  # after which a probe has settled apart
 MOST_FINDS = 3
 CLOSER = 0.85  # of its distance
 DESCENT_DEPTH = 4  # short trajectories shed the energy of a far start soonest
 
 
-class Fate(enum.IntEnum):
+class Ending(enum.IntEnum):
     RETURNED = 1
     LOST = 2  # where the mass is negligible
     OUTSIDE = 3
@@ -37,16 +37,16 @@ def are_needed(phase: Phase) -> bool:
     if progress.has_probed or progress.finds >= MOST_FINDS or progress.apart or phase.tempering:
         return False
     # The draws are assigned to modes by normal approximations, which mislead where they fit ill.
-    return progress.has_gaps or progress.has_neck or bool(phase.modes and not is_plain(phase))
+    return progress.has_gaps or progress.has_funnel or bool(phase.modes and not is_plain(phase))
 
 
 def sent_out(program: Program, sampling: Phase, window: Window) -> Phase:
-    """The first leg, which comes before this phase."""
+    """The first stage, which comes before this phase."""
     probing = Probing(
         region=_region(program, window),
         tunings=[_local(tuning, window) for tuning in sampling.tunings],
-        steps=LEG * sampling.progress.steps,
-        evaluations=max(LEG * sampling.progress.evaluations / sampling.chains, 1),
+        steps=STAGE * sampling.progress.steps,
+        evaluations=max(STAGE * sampling.progress.evaluations / sampling.chains, 1),
         sampling_rows=sampling.rows,
         sampling_notes=sampling.notes,
     )
@@ -96,8 +96,8 @@ def _local(tuning: Tuning, window: Window) -> Tuning:
     return tuning
 
 
-def after_leg(program: Program, phase: Phase, rows: Rows, groups: int) -> Phase:
-    """Another leg, or sampling, or a window of warm-up that has no length yet."""
+def after_stage(program: Program, phase: Phase, rows: Rows, groups: int) -> Phase:
+    """Another stage, or sampling, or a window of warm-up that has no length yet."""
     assert phase.probing
     outcomes, spent = read_outcomes(rows)
     probing = _moved_on(phase.probing, outcomes, program.layout.steady_coordinates)
@@ -123,10 +123,10 @@ def after_leg(program: Program, phase: Phase, rows: Rows, groups: int) -> Phase:
 
 
 def _moved_on(probing: Probing, outcomes: Matrix, steady: Indices) -> Probing:
-    fates, heights, positions = outcomes[:, 0], outcomes[:, 1], outcomes[:, 2:]
-    distances, outside = probing.region.distances(positions[:, steady], heights), []
-    for turn in np.flatnonzero(fates == Fate.OUTSIDE):
-        probe = Probe(positions[turn], heights[turn], distances[turn])
+    endings, log_densities, positions = outcomes[:, 0], outcomes[:, 1], outcomes[:, 2:]
+    distances, outside = probing.region.distances(positions[:, steady], log_densities), []
+    for turn in np.flatnonzero(endings == Ending.OUTSIDE):
+        probe = Probe(positions[turn], log_densities[turn], distances[turn])
         before = probing.travelling[turn] if probing.travelling else None
         if before and not probe.nearest < CLOSER * before.nearest:
             probe = replace(probe, nearest=before.nearest, idle=before.idle + 1)
@@ -134,10 +134,10 @@ def _moved_on(probing: Probing, outcomes: Matrix, steady: Indices) -> Probing:
     return replace(
         probing,
         tunings=[_deeper(tuning) for tuning in probing.tunings],
-        travelling=[probe for probe in outside if probe.idle < IDLE_LEGS],
-        apart=probing.apart + [probe for probe in outside if probe.idle == IDLE_LEGS],
-        returned=probing.returned + int(np.sum(fates == Fate.RETURNED)),
-        lost=probing.lost + int(np.sum(fates == Fate.LOST)),
+        travelling=[probe for probe in outside if probe.idle < IDLE_STAGES],
+        apart=probing.apart + [probe for probe in outside if probe.idle == IDLE_STAGES],
+        returned=probing.returned + int(np.sum(endings == Ending.RETURNED)),
+        lost=probing.lost + int(np.sum(endings == Ending.LOST)),
     )
 
 
@@ -156,7 +156,7 @@ def _tally(probing: Probing) -> str:
 
 
 def _most_telling(apart: list[Probe]) -> list[Probe]:
-    highest = max(apart, key=lambda probe: probe.height)
+    highest = max(apart, key=lambda probe: probe.log_density)
     farthest = max(apart, key=lambda probe: probe.nearest)
     return [highest, farthest][: len(apart)]
 
@@ -166,6 +166,6 @@ def _with_chains_at(program: Program, phase: Phase, found: list[Probe], groups: 
     place = describe_place(program, found[0].position)
     starts, densities = phase.starts.copy(), phase.start_densities.copy()
     for group, probe in enumerate(found):
-        starts[group::groups], densities[group::groups] = probe.position, probe.height
+        starts[group::groups], densities[group::groups] = probe.position, probe.log_density
     notes = [*phase.notes, f"Chain 0 goes on from one that settled apart, near {place}."]
     return replace(phase, starts=starts, start_densities=densities, notes=notes)

@@ -15,7 +15,9 @@ def unknowns(dimension: int) -> int:
     return (dimension + 1) * (dimension + 2) // 2
 
 
-def from_heights(points: Matrix, heights: Vector, weights: Vector) -> tuple[Vector, Matrix]:
+def from_log_densities(
+    points: Matrix, log_densities: Vector, weights: Vector
+) -> tuple[Vector, Matrix]:
     """The slope at 0 and the precision. With too few points, those nearest to the guess."""
     size, roots = points.shape[1], np.sqrt(weights / weights.sum())
     squares = np.sum(points**2, axis=1)
@@ -31,7 +33,7 @@ def from_heights(points: Matrix, heights: Vector, weights: Vector) -> tuple[Vect
         bend = (points.T * errors) @ points - errors.sum() * np.eye(size)
         return np.concatenate([[errors.sum()], errors @ points, bend.ravel() / np.sqrt(2)])
 
-    excess = heights + squares / 2
+    excess = log_densities + squares / 2
     design = LinearOperator((len(points), 1 + size + size**2), predicted, transposed, dtype=float)
     wanted = roots * (excess - roots**2 @ excess)
     terms = lsqr(design, wanted, atol=1e-5, btol=1e-5, iter_lim=ITERATIONS)[0]

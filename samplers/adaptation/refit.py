@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers.adaptation.mixture import Mixture, lightest_tails, normalised, squares, triangular
-from samplers.adaptation.warp import Warp, fit_warp
+from samplers.adaptation.power_transform import PowerTransform, fit_transform
 from samplers.arrays import Array, Matrix, Vector
 
 MOST_COMPONENTS = 48
@@ -91,12 +91,14 @@ def _pruned(mixture: Mixture, ess: float) -> Mixture:
     )
 
 
-def warped_density(mixture: Mixture, warp: Warp, draws: Matrix) -> Vector:
-    return np.asarray(mixture.log_density(warp.apply(draws)) + warp.log_slopes(draws).sum(axis=1))
+def transformed_density(mixture: Mixture, transform: PowerTransform, draws: Matrix) -> Vector:
+    return np.asarray(
+        mixture.log_density(transform.apply(draws)) + transform.log_slopes(draws).sum(axis=1)
+    )
 
 
-def carried(mixture: Mixture, old: Warp, new: Warp) -> Mixture:
-    """About the same distribution under another warp: linearised at each component's mean."""
+def carried(mixture: Mixture, old: PowerTransform, new: PowerTransform) -> Mixture:
+    """About the same distribution under another transform: linearised at each component's mean."""
     means = old.undo(mixture.means)
     slopes = np.exp(new.log_slopes(means) - old.log_slopes(means))
     return Mixture(
@@ -135,26 +137,28 @@ def _stride(mixture: Mixture, draws: Array, ess: float) -> int:
     return max(int(draws[..., 0].size / min(max(3 * ess, 500), affordable, 12000)), 1)
 
 
-def first_fit(draws: Array, ess: float, *, may_warp: bool) -> tuple[Mixture, Warp]:
+def first_fit(draws: Array, ess: float, *, may_transform: bool) -> tuple[Mixture, PowerTransform]:
     """One component, with the draws' own covariance."""
     flat = draws.reshape(-1, draws.shape[-1])
-    warp = fit_warp(flat, ess) if may_warp else Warp.identity(flat.shape[1])
-    flat = warp.apply(flat)
+    transform = (
+        fit_transform(flat, ess) if may_transform else PowerTransform.identity(flat.shape[1])
+    )
+    flat = transform.apply(flat)
     offsets = (flat - flat.mean(axis=0)).T / np.sqrt(len(flat))
     factor = triangular(np.hstack([offsets, np.diag(1e-6 * flat.std(axis=0))]))
     tails = lightest_tails(len(factor))
-    return Mixture.of(np.ones(1), flat.mean(axis=0)[None], factor[None], tails), warp
+    return Mixture.of(np.ones(1), flat.mean(axis=0)[None], factor[None], tails), transform
 
 
 def refit(
     present: Mixture,
-    warp: Warp,
+    transform: PowerTransform,
     draws: Array,
     ess: float,
     log_densities: Array | None,
     *,
-    may_warp: bool,
-) -> tuple[Mixture, Warp]:
+    may_transform: bool,
+) -> tuple[Mixture, PowerTransform]:
     """`draws` is chain by draw by coordinate, and holds about `ess` independent draws.
 
     With the posterior's own `log_densities` at the draws, fits are judged against those.
@@ -166,41 +170,45 @@ def refit(
     held_out = (np.arange(len(everything)) * 12 // len(everything)) % 3 == 1
     train, test = everything[~held_out], everything[held_out]
 
-    def score(mixture: Mixture, under: Warp) -> float:
-        fitted = warped_density(mixture, under, test)
+    def score(mixture: Mixture, under: PowerTransform) -> float:
+        fitted = transformed_density(mixture, under, test)
         if log_densities is None:
             closeness = fitted.mean()
         else:  # near a good fit this is minus the same divergence, with far less noise
             closeness = -np.var(log_densities[:, ::stride].ravel()[held_out] - fitted) / 2
         return float(np.nan_to_num(closeness, nan=-np.inf)) - 0.002 * len(mixture.weights)
 
-    warps = [warp]
-    if may_warp and not np.array_equal((new := fit_warp(everything, ess)).powers, warp.powers):
-        warps.append(new)
+    transforms = [transform]
+    if may_transform and not np.array_equal(
+        (new := fit_transform(everything, ess)).powers, transform.powers
+    ):
+        transforms.append(new)
     tried = [
         (score(recipe.fit, under), recipe, under)
-        for under in warps
-        for recipe in _recipes(carried(present, warp, under), under.apply(train), ess * 2 / 3)
+        for under in transforms
+        for recipe in _recipes(carried(present, transform, under), under.apply(train), ess * 2 / 3)
     ]
     best, (start, trust, _), under = max(tried, key=lambda each: each[0])
-    if not best > score(present, warp):
-        return present, warp
+    if not best > score(present, transform):
+        return present, transform
     return _pruned(_em(start, under.apply(everything), ess, trust, 4), ess), under
 
 
-def log_weights(mixture: Mixture, warp: Warp, draws: Array, log_densities: Array) -> Vector:
+def log_weights(
+    mixture: Mixture, transform: PowerTransform, draws: Array, log_densities: Array
+) -> Vector:
     """The posterior's density over the proposal's, at each draw of each chain."""
     flat = draws.reshape(-1, mixture.dimension)
-    return np.asarray(log_densities.ravel() - warped_density(mixture, warp, flat))
+    return np.asarray(log_densities.ravel() - transformed_density(mixture, transform, flat))
 
 
 def widened(
-    mixture: Mixture, warp: Warp, draws: Array, ess: float, log_densities: Array
+    mixture: Mixture, transform: PowerTransform, draws: Array, ess: float, log_densities: Array
 ) -> Mixture:
     """Moved toward the draws that it explains worst, since those are where a chain sticks."""
     stride = _stride(mixture, draws, ess)
-    logs = log_weights(mixture, warp, draws[:, ::stride], log_densities[:, ::stride])
+    logs = log_weights(mixture, transform, draws[:, ::stride], log_densities[:, ::stride])
     totals = np.cumsum(np.exp(np.minimum(TILT * (logs - np.median(logs)), HEAVIEST)))
     chosen = np.searchsorted(totals, (np.arange(logs.size) + 0.5) * totals[-1] / logs.size)
     resampled = draws[:, ::stride].reshape(-1, mixture.dimension)[chosen]
-    return _em(mixture, warp.apply(resampled), min(ess, logs.size), 0.0, 4)
+    return _em(mixture, transform.apply(resampled), min(ess, logs.size), 0.0, 4)

@@ -8,7 +8,7 @@ import numpy as np
 from samplers.arrays import Matrix, Vector
 
 STRANDED = 12.0  # in log mass: a share of six in a million
-CLIMBING = 20.0  # half windows that a chain would need to close the gap, at its present pace
+STILL_RISING = 20.0  # half windows that a chain would need to close the gap, at its present pace
 CORE = (0.1, 0.9)  # quantiles, so that a brief visit to another mode does not count as covering it
 MARGIN = 1.5  # of the range between them, on either side: 5 sd of a normal
 THINNEST = 1e-3  # a conditional sd over the marginal, as assumed where nothing shows it
@@ -42,46 +42,48 @@ def _thinness(positions: Matrix, spread: Vector, gradients: Matrix | None) -> fl
     return float(np.nanmax(bounds))
 
 
-class Region(msgspec.Struct, frozen=True):
+class Region(msgspec.Struct, frozen=True, rename={"log_density": "height"}):
     low: np.ndarray  # of the core of each coordinate, and last of the log-density
     high: np.ndarray
     spread: np.ndarray  # of each coordinate
-    height: float  # the mean log-density
+    log_density: float  # its mean
     floor: float  # the lowest
     thinness: float = 0.0
 
     @classmethod
-    def of(cls, positions: Matrix, heights: Vector, gradients: Matrix | None = None) -> Self:
-        low, high = np.quantile(np.column_stack([positions, heights]), CORE, axis=0)
+    def of(cls, positions: Matrix, log_densities: Vector, gradients: Matrix | None = None) -> Self:
+        low, high = np.quantile(np.column_stack([positions, log_densities]), CORE, axis=0)
         spread = _spread(positions)
         thinness = _thinness(positions, spread, gradients)
-        return cls(low, high, spread, float(heights.mean()), float(heights.min()), thinness)
+        return cls(
+            low, high, spread, float(log_densities.mean()), float(log_densities.min()), thinness
+        )
 
-    def _beyond(self, positions: Matrix, heights: Vector) -> Matrix:
+    def _beyond(self, positions: Matrix, log_densities: Vector) -> Matrix:
         """How far each value lies outside, as a share of its column's core."""
-        columns = np.column_stack([positions, heights])
+        columns = np.column_stack([positions, log_densities])
         ranges = self.high - self.low + 1e-9 * (1 + np.abs(self.high))
         return np.asarray(np.maximum(self.low - columns, columns - self.high) / ranges)
 
-    def distances(self, positions: Matrix, heights: Vector) -> Vector:
-        return np.asarray(self._beyond(positions, heights).max(axis=1))
+    def distances(self, positions: Matrix, log_densities: Vector) -> Vector:
+        return np.asarray(self._beyond(positions, log_densities).max(axis=1))
 
-    def is_reached_by(self, positions: Matrix, heights: Vector) -> bool:
+    def is_reached_by(self, positions: Matrix, log_densities: Vector) -> bool:
         """Column by column: among thousands, every draw has some value that is rare."""
-        return bool(np.all(self._beyond(positions, heights).min(axis=0) < MARGIN))
+        return bool(np.all(self._beyond(positions, log_densities).min(axis=0) < MARGIN))
 
-    def log_mass_of(self, positions: Matrix, heights: Vector) -> float:
+    def log_mass_of(self, positions: Matrix, log_densities: Vector) -> float:
         """That around these draws over ours, at most: their volume errs high and ours low."""
         spread = _spread(positions)
         moving = (spread > 0) & (self.spread > 0)
         log_volume = np.log(spread[moving] / self.spread[moving]).sum() - self.thinness
-        return float(heights.mean() - self.height + log_volume + np.sqrt(moving.sum()))
+        return float(log_densities.mean() - self.log_density + log_volume + np.sqrt(moving.sum()))
 
-    def has_stranded(self, positions: Matrix, heights: Vector) -> bool:
+    def has_stranded(self, positions: Matrix, log_densities: Vector) -> bool:
         """Whether these draws all lie lower, where the mass is negligible beside ours.
 
-        A chain that is still climbing may be on its way to another mode, and is not stranded.
+        A chain that is still rising may be on its way to another mode, and is not stranded.
         """
-        earlier, later = (half.mean() for half in np.array_split(heights, 2))
-        has_stopped = self.floor - heights.max() > CLIMBING * abs(later - earlier)
-        return bool(has_stopped) and self.log_mass_of(positions, heights) < -STRANDED
+        earlier, later = (half.mean() for half in np.array_split(log_densities, 2))
+        has_stopped = self.floor - log_densities.max() > STILL_RISING * abs(later - earlier)
+        return bool(has_stopped) and self.log_mass_of(positions, log_densities) < -STRANDED

@@ -26,7 +26,7 @@ from samplers.chain.coordinates import Coordinates
 NEGLIGIBLE = 20.0  # in log mass, by an ascent's rough covariance: such a top is not even measured
 REAL_MODE = 9.0  # in log mass below the heaviest: a share of one in 8,000
 MOST_MODES = 24
-FIRST_ASCENTS = 3  # besides the scout's, where no start was on the mass
+FIRST_ASCENTS = 3  # besides the first, where no start was on the mass
 MOST_UNFINISHED = 2  # ascents; more may all have been on their way to one mode
 CRAWL = 30  # an ascent is dropped if it needs this many times its latest gain to matter
 
@@ -46,7 +46,7 @@ class Found(NamedTuple):
     modes: list[Mode]  # the heaviest first, with valleys between them
     mixture: Mixture | None  # of those, by their masses
     learnt: Learnt | None
-    summit: float
+    highest_density: float
     has_gaps: bool  # there may be mass that it could not account for
     starts: Matrix
     start_densities: Vector
@@ -68,16 +68,16 @@ class Search:
         space: Space,
         settings: Settings,
         start: Vector,
-        height: float,
+        log_density: float,
         earlier: Earlier | None = None,
     ) -> None:
         self.space, self.settings, self.earlier = space, settings, earlier
-        self.first = Place(start, height, np.eye(space.size))
+        self.first = Place(start, log_density, np.eye(space.size))
         self.ascent = Ascent(space, 0.0, is_futile=self._is_futile)
         self.tops: list[Mode] = []  # several may lie on one ridge or wall
         self.modes: list[Mode] = []  # the heaviest top of each
         self.learnt: Learnt | None = None
-        self.summit, self.has_doubts, self.looks, self.ascents = height, False, 0, 0
+        self.highest_density, self.has_doubts, self.looks, self.ascents = log_density, False, 0, 0
 
     def run(self, chains: int) -> Job[Found]:
         space, explore = self.space, self.settings.explore
@@ -99,10 +99,10 @@ class Search:
             modes,
             self._weighed(modes) if modes else None,
             self.learnt,
-            self.summit,
+            self.highest_density,
             has_gaps,
             np.array([start.position for start in starts]),
-            np.array([start.height for start in starts]),
+            np.array([start.log_density for start in starts]),
             self.looks,
             self.ascents,
             is_informed,
@@ -110,19 +110,21 @@ class Search:
 
     def _begin(self) -> Job[bool]:
         """Learn around the first tops. Returns whether the start was on the mass."""
-        space, earlier, scout = self.space, self.earlier, (yield from self.first_top())
-        gain = scout.height - self.first.height
+        space, earlier, top = self.space, self.earlier, (yield from self.first_top())
+        gain = top.log_density - self.first.log_density
         is_informed = bool(space.program.initial or earlier) and gain < 2 * space.size + 10
         starts: list[Place] = []
         if not is_informed and self.settings.explore != "off":  # the first top may be a poor guide
             starts = yield from dispersed(space, self.first, FIRST_ASCENTS)
         if earlier and (modes := earlier.modes):
-            each = zip(modes.means, (yield from space.heights(modes.means)), strict=True)
+            each = zip(modes.means, (yield from space.log_densities(modes.means)), strict=True)
             starts += [
-                Place(mean, height, scout.factor) for mean, height in each if height > -np.inf
+                Place(mean, log_density, top.factor)
+                for mean, log_density in each
+                if log_density > -np.inf
             ]
-        others = yield from self._ascended([s._replace(factor=scout.factor) for s in starts])
-        yield from self._take_in([scout, *others])
+        others = yield from self._ascended([s._replace(factor=top.factor) for s in starts])
+        yield from self._take_in([top, *others])
         if earlier and not earlier.fit and is_informed and len(self.tops) == 1:
             self.modes = self.tops  # a fitted proposal has already lost to that run's sampler
         else:
@@ -136,10 +138,15 @@ class Search:
             return False
         learnt = yield from importance.learnt(space, earlier.fit, self.settings.ess, on_trial=True)
         if learnt.is_good:
-            sample, best = learnt.sample, learnt.sample.heights.argmax()
-            place = Place(sample.positions[best], sample.heights[best], self.first.factor)
+            sample, best = learnt.sample, learnt.sample.log_densities.argmax()
+            place = Place(sample.positions[best], sample.log_densities[best], self.first.factor)
             top = Mode(*place, sample.log_mass, 1.0)._replace(factor=sample.spread_about(place[0]))
-            self.learnt, self.tops, self.modes, self.summit = learnt, [top], [top], top.height
+            self.learnt, self.tops, self.modes, self.highest_density = (
+                learnt,
+                [top],
+                [top],
+                top.log_density,
+            )
             if not space.has_gradient:
                 self.ascent.difference = yield from difference_step(space, Place(*top[:3]))
         return learnt.is_good
@@ -154,20 +161,20 @@ class Search:
         return bool(self.learnt and self.learnt.fit.acceptance < importance.HOPELESS)
 
     def first_top(self) -> Job[Place]:
-        space, (position, height, _) = self.space, self.first
+        space, (position, log_density, _) = self.space, self.first
         for given in given_starts(space.program, space.rng, position, int(not self.earlier)):
-            if (there := (yield from space.heights(given[None]))[0]) > -np.inf:
-                position, height = given, there
+            if (there := (yield from space.log_densities(given[None]))[0]) > -np.inf:
+                position, log_density = given, there
         factor = guessed_factor(space.program, position)
         if factor is None:
-            factor = np.diag((yield from bracket(space, position, height)).widths)
-        self.first = place = Place(position, height, factor)
+            factor = np.diag((yield from bracket(space, position, log_density)).widths)
+        self.first = place = Place(position, log_density, factor)
         if not space.has_gradient:
             self.ascent.difference = yield from difference_step(space, place)
         # Off any saddle that symmetry has put it on, but not off a needle.
         nudge = space.rng.standard_normal((1, space.size)) @ factor.T / (2 * space.size**0.5)
         nudged = space.moved(position, nudge)
-        if (there := (yield from space.heights(nudged))[0]) > -np.inf:
+        if (there := (yield from space.log_densities(nudged))[0]) > -np.inf:
             place = Place(nudged[0], there, place.factor)
         self.ascents += 1
         return (yield from self.ascent.run(place)) or place
@@ -180,7 +187,7 @@ class Search:
     def _is_futile(self, place: Place, gain: float) -> bool:
         if not self.tops:
             return False
-        needed = max(mode.height for mode in self.tops) - NEGLIGIBLE - place.height
+        needed = max(mode.log_density for mode in self.tops) - NEGLIGIBLE - place.log_density
         is_light = needed > CRAWL * gain and not self._may_matter(place)
         return is_light or self._is_explained(place)
 
@@ -192,19 +199,19 @@ class Search:
         (fit, sample, *_), position = self.learnt, place.position[None]
         if squares(fit.mixture.whitened(fit.transformed(position))).min() > 4 * self.space.size + 8:
             return False
-        return bool(place.height - fit.log_density(position)[0] < sample.log_mass + 2)
+        return bool(place.log_density - fit.log_density(position)[0] < sample.log_mass + 2)
 
     def _may_matter(self, place: Place) -> bool:
         heaviest = self.tops[0]
         is_heavy = not laplace_mass(place) < heaviest.log_mass - NEGLIGIBLE
-        return is_heavy or place.height > heaviest.height - NEGLIGIBLE
+        return is_heavy or place.log_density > heaviest.log_density - NEGLIGIBLE
 
     def _take_in(self, places: list[Place]) -> Job[bool]:
         """Measure the tops that are new and may matter. Returns whether any of them does."""
         known, ascent = list(self.tops), Ascent(self.space, self.ascent.difference)
-        self.summit = max([self.summit, *(place.height for place in places)])
+        self.highest_density = max([self.highest_density, *(place.log_density for place in places)])
         failures = 0
-        for place in sorted(places, key=lambda place: -place.height):
+        for place in sorted(places, key=lambda place: -place.log_density):
             if self.tops and (self._is_explained(place) or not self._may_matter(place)):
                 continue
             mode = yield from measured(ascent, place)
@@ -213,7 +220,7 @@ class Search:
             elif not any(top.holds(self.space, Place(*mode[:3])) for top in self.tops):
                 tops = sorted([*self.tops, mode], key=lambda top: -top.log_mass)[:MOST_MODES]
                 self.tops = [top for top in tops if top.log_mass >= tops[0].log_mass - REAL_MODE]
-                self.summit = max(self.summit, mode.height)
+                self.highest_density = max(self.highest_density, mode.log_density)
             if failures > MOST_UNFINISHED:
                 break
         return any(all(top is not old for old in known) for top in self.tops)
@@ -272,10 +279,10 @@ class Search:
             )
             usual = looks.scattered(space, corners, mode, effort.looks, is_informed)
             positions = np.vstack([special, usual])
-            heights = yield from space.heights(positions)
+            log_densities = yield from space.log_densities(positions)
             self.looks += len(positions)
             starts = looks.promising(
-                space, positions, heights, self._guides(), np.ptp(corners[0], axis=0)
+                space, positions, log_densities, self._guides(), np.ptp(corners[0], axis=0)
             )
             starts = [start for start in starts if not self._is_explained(start)][: effort.ascents]
             known = self.modes

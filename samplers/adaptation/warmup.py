@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from samplers.adaptation import contest, drift, inheritance, ladder, probing, settling, strays
+from samplers.adaptation import drift, inheritance, ladder, probing, restarts, selection, settling
 from samplers.adaptation.batches import Job, Space
 from samplers.adaptation.families import Fitted, Hamiltonian
 from samplers.adaptation.initialisation import first_window
@@ -27,7 +27,7 @@ from samplers.model.schedule import Automatic
 MOST_ROWS = 3000  # stored for a window; longer ones are thinned
 MOST_VALUES = 4_000_000
 MOST_THINNING = 1000
-NECK = 15.0  # in log-density
+FUNNEL_DEPTH = 15.0  # in log-density
 EASY = 0.05  # effective draws an evaluation, at which other coordinates would not repay their fit
 MOST_RETURNS = 3  # from sampling to warm-up
 
@@ -115,7 +115,7 @@ class Planner:
     def after(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Phase:
         if phase.kind == "probe":
             groups = self.settings.groups or phase.chains
-            following = probing.after_leg(self.program, phase, rows, groups)
+            following = probing.after_stage(self.program, phase, rows, groups)
             return self._sized(following) if following.kind == "warmup" else following
         window = self._window(phase, rows, ends)
         following = self._moved_on(phase, rows, ends)
@@ -138,21 +138,21 @@ class Planner:
         ):
             return self._sampling(following, window)
         following = replace(following, progress=replace(following.progress, learnt=0.0))
-        lost, best = strays.stranded(window)
+        lost, best = restarts.stranded(window)
         if lost and not self.program.layout.counts and not phase.tempering and not phase.modes:
             kept = [chain for chain in range(phase.chains) if chain not in lost]
             rest = {name: array[kept] for name, array in rows.items()}
             window = self._window(phase, rest, [ends[chain] for chain in kept])
-            following = strays.restarted(following, rows, lost, best)
+            following = restarts.restarted(following, rows, lost, best)
         return self._retuned(following, window, may_end=not following.notes)
 
     def _has_arrived(self, phase: Phase, window: Window) -> bool:
         """Whether every chain has left its start for the proposal's bulk, and no doubt is open."""
-        (fit,), ends, heights = phase.tunings, window.positions[:, -1], window.log_densities
+        (fit,), ends, log_densities = phase.tunings, window.positions[:, -1], window.log_densities
         assert isinstance(fit, Fitted)
-        is_stuck = heights[:, -1] - fit.log_density(ends) > fit.heavy + 2
+        is_stuck = log_densities[:, -1] - fit.log_density(ends) > fit.heavy + 2
         return not (
-            is_stuck.any() or phase.progress.has_gaps or self._is_below(phase, heights.max())
+            is_stuck.any() or phase.progress.has_gaps or self._is_below(phase, log_densities.max())
         )
 
     def _without_modes(self, phase: Phase) -> Phase:
@@ -168,7 +168,7 @@ class Planner:
         progress = replace(progress, returns=progress.returns + 1, stalls=0, calm=0, learnt=0.0)
         progress = replace(progress, has_probed=False)  # tuning may draw the chains together
         if cause == "divergences":
-            tunings = [contest.more_careful(tuning) for tuning in tunings]
+            tunings = [selection.more_careful(tuning) for tuning in tunings]
             progress = replace(progress, budget=progress.budget / settling.GROWTH**2)
         else:  # the tail that slowed it must be met again, to be learnt
             budget = max(progress.budget, evaluations / sampling.chains / 2)
@@ -200,7 +200,7 @@ class Planner:
             return False
         if cause == "divergences":
             wanted = [t.wanted_acceptance for t in sampling.tunings if isinstance(t, Hamiltonian)]
-            return any(acceptance < contest.ACCEPTANCES[-1] for acceptance in wanted)
+            return any(acceptance < selection.ACCEPTANCES[-1] for acceptance in wanted)
         return bool(sampling.tunings)
 
     def _window(self, phase: Phase, rows: Rows, ends: list[Snapshot]) -> Window:
@@ -253,26 +253,31 @@ class Planner:
             notes=[],
         )
 
-    def _is_below(self, phase: Phase, height: float) -> bool:
+    def _is_below(self, phase: Phase, log_density: float) -> bool:
         """A top far above the draws is a funnel's tip, whose neck no fitted proposal enters."""
-        return phase.progress.summit - height > 1.5 * self.program.layout.dimension + NECK
+        return (
+            phase.progress.highest_density - log_density
+            > 1.5 * self.program.layout.dimension + FUNNEL_DEPTH
+        )
 
     def _retuned(self, phase: Phase, window: Window, may_end: bool) -> Phase:
         progress, rounds = phase.progress, []
         typical = np.median(window.log_densities, axis=1).max()
         is_below = self._is_below(phase, typical) and not phase.modes
-        has_neck = progress.has_neck or bool(
+        has_funnel = progress.has_funnel or bool(
             is_below and (window.worst_ess > 10 or progress.steps > 1000)
         )
         for planned, tuning in zip(self.blocks, phase.tunings, strict=True):
             own = window.of_steps(step_label(self.program, planned, ""))
-            rivals = progress.rivals if isinstance(planned.move, Automatic) else []
-            rounds.append(contest.play(tuning, rivals, own, progress.evaluations, has_neck))
+            alternatives = progress.alternatives if isinstance(planned.move, Automatic) else []
+            rounds.append(
+                selection.play(tuning, alternatives, own, progress.evaluations, has_funnel)
+            )
         is_open = any(each.is_open for each in rounds)
         efficiency = max([window.efficiency, *(each.final.efficiency for each in rounds)])
         progress = settling.updated(phase, window, efficiency, is_open)
-        rivals = [rival for each in rounds for rival in each.rivals]
-        progress = replace(progress, rivals=rivals, has_neck=has_neck)
+        alternatives = [alternative for each in rounds for alternative in each.alternatives]
+        progress = replace(progress, alternatives=alternatives, has_funnel=has_funnel)
         phase = replace(phase, tunings=[each.following for each in rounds], progress=progress)
         if settling.has_settled(phase, self.settings, window, efficiency, may_end and not is_open):
             sampling = self._sampling(replace(phase, tunings=[e.final for e in rounds]), window)

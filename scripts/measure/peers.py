@@ -56,7 +56,7 @@ class Unconstrained:
     def near_the_mode(self):
         while True:
             point = self.peak.position + 0.3 * self.peak.factor @ self.rng.normal(size=self.size)
-            if self.density.at(point) > self.peak.height - 5 * self.size:
+            if self.density.at(point) > self.peak.log_density - 5 * self.size:
                 return point
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 import runner
 from runner.coordinator import launch
 from runner.workers.actors import ActorPool
-from runner.workers.chains import Errand
+from runner.workers.chains import BatchTask
 from runner.workers.inline import InlinePool
 from scripts.measure.tables import print_table
 
@@ -36,7 +36,7 @@ class Simulated(InlinePool):
             return []
         task, began = self.queue.popleft(), time.process_time()
         result = self._worker.run(task)
-        if isinstance(task, Errand):
+        if isinstance(task, BatchTask):
             result = result._replace(seconds=SECONDS_A_CALL * task.places.size)
         self.working += time.process_time() - began
         return [(task, result)]

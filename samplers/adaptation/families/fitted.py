@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from samplers.adaptation.families.base import Family, Guess, walk_acceptance
 from samplers.adaptation.mixture import Mixture, lightest_tails, triangular
+from samplers.adaptation.power_transform import PowerTransform
 from samplers.adaptation.refit import (
     carried,
     first_fit,
     log_weights,
     refit,
-    warped_density,
+    transformed_density,
     widened,
 )
-from samplers.adaptation.warp import Warp
 from samplers.adaptation.window import Window
 from samplers.arrays import Array, Matrix, Vector
 from samplers.chain.coordinates import Coordinates, Draws
@@ -28,17 +28,17 @@ from samplers.kernels.proposal import Membership, Proposal
 from samplers.kernels.stage import Step
 
 
-class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
+class Fitted(Family, frozen=True, kw_only=True, tag="fitted", rename={"transform": "warp"}):
     name, first_steps = "fitted", 60
     DEFENSIVE: ClassVar[float] = 0.15  # the share of proposals from wide, heavy-tailed twins
     NEAR: ClassVar[float] = 0.4  # the acceptance rate of a fit that only needs refining
     HEAVY: ClassVar[float] = 4.0  # times the median weight
     SPANNING: ClassVar[float] = 0.03
-    ANCHORED: ClassVar[float] = 0.25  # the share kept on the search's modes, when there are several
+    ON_MODES: ClassVar[float] = 0.25  # the share kept on the search's modes, when there are several
     LOCAL: ClassVar[float] = 0.1
 
     mixture: Mixture
-    warp: Warp
+    transform: PowerTransform
     modes: Mixture | None = None  # over positions
     heavy: float = math.inf  # a log weight; see the kernel
     acceptance: float = 0.2  # of independent proposals
@@ -55,7 +55,7 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
             self.acceptance > 0.6
             and self.mixture.weights.size <= modes
             and not self.learnt
-            and bool(np.all(self.warp.powers > 0.6))
+            and bool(np.all(self.transform.powers > 0.6))
         )
 
     @property
@@ -66,13 +66,13 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
     @classmethod
     def first(cls, guess: Guess) -> Self:
         coordinates, centre, factor, modes = guess
-        warp = Warp.identity(coordinates.size)
+        transform = PowerTransform.identity(coordinates.size)
         if modes and modes.weights.size > 1:
             evened = Mixture.of(np.sqrt(modes.weights), modes.means, modes.factors, 8)
-            return cls(coordinates=coordinates, mixture=modes, warp=warp, modes=evened)
+            return cls(coordinates=coordinates, mixture=modes, transform=transform, modes=evened)
         factor = np.eye(coordinates.size) if factor is None else factor
         mixture = Mixture.of(np.ones(1), centre[None], factor[None], lightest_tails(centre.size))
-        return cls(coordinates=coordinates, mixture=mixture, warp=warp)
+        return cls(coordinates=coordinates, mixture=mixture, transform=transform)
 
     @property
     def _width(self) -> float:
@@ -82,7 +82,7 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
     def _defended(self) -> Mixture:
         """The components, and then a wide twin of each."""
         own = (
-            self.mixture.joined(self.seen(self.modes), self.ANCHORED)
+            self.mixture.joined(self.seen(self.modes), self.ON_MODES)
             if self.modes
             else self.mixture
         )
@@ -94,15 +94,17 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
 
     def log_density(self, positions: Matrix) -> Vector:
         points, log_jacobians, _ = self.learnt.of(Draws(positions, np.zeros(())))
-        return np.asarray(warped_density(self._defended(), self.warp, points) - log_jacobians)
+        return np.asarray(
+            transformed_density(self._defended(), self.transform, points) - log_jacobians
+        )
 
     def transformed(self, positions: Matrix) -> Matrix:
         """As the mixture sees them."""
-        return self.warp.apply(self.learnt.points(positions))
+        return self.transform.apply(self.learnt.points(positions))
 
     def seen(self, mixture: Mixture) -> Mixture:
         """A mixture over positions, linearised into the mixture's own coordinates."""
-        if not self.learnt and np.all(self.warp.powers == 1):
+        if not self.learnt and np.all(self.transform.powers == 1):
             return mixture
         means, ends = mixture.means, mixture.means[:, None] + 0.1 * mixture.factors.mT
         columns = (self.transformed(ends) - self.transformed(means)[:, None]) / 0.1
@@ -114,8 +116,11 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
 
     def extended(self, tops: Mixture, modes: Mixture | None) -> Self:
         """With components for these tops. Both are over positions."""
-        warp = Warp.identity(self.dimension) if modes else self.warp
-        known, fit = carried(self.mixture, self.warp, warp), replace(self, warp=warp, modes=modes)
+        transform = PowerTransform.identity(self.dimension) if modes else self.transform
+        known, fit = (
+            carried(self.mixture, self.transform, transform),
+            replace(self, transform=transform, modes=modes),
+        )
         return replace(fit, mixture=known.joined(fit.seen(tops), 0.4))
 
     def draw(self, rng: np.random.Generator, count: int) -> Matrix:
@@ -132,9 +137,9 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
             rng=rng,
             change=self.learnt.compiled(),
             point=np.zeros(self.dimension),
-            centre=self.warp.centre,
-            scale=self.warp.scale,
-            powers=self.warp.powers,
+            centre=self.transform.centre,
+            scale=self.transform.scale,
+            powers=self.transform.powers,
             means=whole.means[:count],
             factors=whole.factors[:count],
             inverse_factors=np.linalg.inv(whole.factors[:count]),
@@ -202,23 +207,25 @@ class Fitted(Family, frozen=True, kw_only=True, tag="fitted"):
 
     def fitted_to(self, learnt: Coordinates, draws: Draws, ess: float, is_whole: bool) -> Self:
         """The draws are by chain, in these coordinates. Only a whole position has their density."""
-        (points, heights, _), mixture, warp = draws, self.mixture, self.warp
-        known = heights if is_whole and self.acceptance > self.NEAR else None
+        (points, log_densities, _), mixture, transform = draws, self.mixture, self.transform
+        known = log_densities if is_whole and self.acceptance > self.NEAR else None
         if learnt is not self.learnt:
-            mixture, warp = first_fit(points, ess, may_warp=not self.modes)
+            mixture, transform = first_fit(points, ess, may_transform=not self.modes)
             if self.modes:
-                anchors = replace(self, learnt=learnt, warp=warp).seen(self.modes)
-                mixture = mixture.joined(anchors, 0.5)
-        mixture, warp = refit(mixture, warp, points, ess, known, may_warp=not self.modes)
-        fit = replace(self, learnt=learnt, mixture=mixture, warp=warp, heavy=math.inf)
+                modes = replace(self, learnt=learnt, transform=transform).seen(self.modes)
+                mixture = mixture.joined(modes, 0.5)
+        mixture, transform = refit(
+            mixture, transform, points, ess, known, may_transform=not self.modes
+        )
+        fit = replace(self, learnt=learnt, mixture=mixture, transform=transform, heavy=math.inf)
         fit._defended()  # raises now, if the modes cannot be seen in these coordinates
         if not is_whole:
             return fit
         if not fit.is_plain and ess > 10 * self.dimension:
-            fit = replace(fit, mixture=widened(mixture, warp, points, ess, heights))
+            fit = replace(fit, mixture=widened(mixture, transform, points, ess, log_densities))
         stride = 1 + points.shape[1] // 200
-        return fit.with_weights_of(points[:, ::stride], heights[:, ::stride])
+        return fit.with_weights_of(points[:, ::stride], log_densities[:, ::stride])
 
     def with_weights_of(self, points: Array, log_densities: Array) -> Self:
-        weights = log_weights(self.mixture, self.warp, points, log_densities)
+        weights = log_weights(self.mixture, self.transform, points, log_densities)
         return replace(self, heavy=float(np.median(weights)) + math.log(self.HEAVY))

@@ -307,3 +307,13 @@ def test_a_long_table_takes_little_more_memory_than_its_numbers():
         tracemalloc.stop()
     np.testing.assert_array_equal(np.column_stack(list(columns.values())), values)
     assert peak < 3 * values.nbytes
+
+
+def test_a_gap_far_down_spoils_only_its_column_and_needs_no_slow_reading(monkeypatch):
+    monkeypatch.delattr(body, "_cell_by_cell")
+    rows = [f"{row / 4},{row},{'ab'[row % 2]}" for row in range(500)]
+    text = "\n".join(["x,y,site", *rows, "125.0,,b"])
+    np.testing.assert_array_equal(read(text, "x"), np.arange(501) / 4)
+    assert read(text, "site").tolist() == [0, 1] * 250 + [1]
+    with pytest.raises(InputError, match="no value in row 502"):
+        read(text, "y")

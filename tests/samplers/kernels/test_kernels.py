@@ -29,7 +29,7 @@ from samplers import (
 from samplers.adaptation.families import FAMILIES, Guess
 from samplers.adaptation.mixture import Mixture
 from samplers.adaptation.phase import Phase, Progress
-from samplers.adaptation.warp import Warp
+from samplers.adaptation.power_transform import PowerTransform
 from samplers.chain.advancing import Chain
 from samplers.chain.compiling import compile_agreeing
 from samplers.chain.coordinates import Coordinates
@@ -144,7 +144,9 @@ CRUDE = {  # a poor fit with every part of the proposal in play
         np.array([[[0.4, 0], [0.5, 1]], [[0.3, 0], [0, 1.5]]]),
         8,
     ),
-    "warp": Warp(np.array([1.0, 3]), np.array([0.5, 2]), np.array([[0.55, 1.3], [1.15, 0.7]])),
+    "transform": PowerTransform(
+        np.array([1.0, 3]), np.array([0.5, 2]), np.array([[0.55, 1.3], [1.15, 0.7]])
+    ),
     "heavy": 0.5,
 }
 BENT = Coordinates(  # b given a, wrongly, with every term in play

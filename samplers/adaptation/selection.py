@@ -28,11 +28,13 @@ DIVERGENT_SHARE = 0.001  # of the draws, above which no run has converged
 class Round(NamedTuple):
     following: Tuning  # for the next window
     final: Tuning  # for sampling, if there is no next window
-    rivals: list[Tuning]
+    alternatives: list[Tuning]
     is_open: bool  # the next window is a trial, so warm-up may not end yet
 
 
-def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_neck: bool) -> Round:
+def play(
+    active: Tuning, alternatives: list[Tuning], window: Window, spent: int, has_funnel: bool
+) -> Round:
     scored = replace(
         active,
         step_sizes=active.step_sizes | window.step_sizes,
@@ -46,9 +48,9 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
     proven = scored if isinstance(scored, Hamiltonian) else refitted
     diverges = window.divergences > 1 + 2 * DIVERGENT_SHARE * window.steps and window.worst_ess > 30
     following = more_careful(refitted) if diverges else refitted
-    field = [following, *rivals]
-    if has_neck and rivals:
-        field = _for_a_neck(field)
+    field = [following, *alternatives]
+    if has_funnel and alternatives:
+        field = _for_a_funnel(field)
     trial = challenger(field, following, window, spent)
     chosen = trial or leader(field)
     if chosen is following:
@@ -62,7 +64,7 @@ def play(active: Tuning, rivals: list[Tuning], window: Window, spent: int, has_n
     return Round(chosen, chosen, others, is_open=trial is not None or chosen.tried_at < 0)
 
 
-def _for_a_neck(field: list[Tuning]) -> list[Tuning]:
+def _for_a_funnel(field: list[Tuning]) -> list[Tuning]:
     """NUTS shows by its divergences what it cannot enter. Slices along the axes enter anything."""
     slices: list[Tuning] = [
         replace(t, factor=np.zeros((0, 0))) for t in field if isinstance(t, Slicing)
