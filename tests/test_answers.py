@@ -74,6 +74,7 @@ def test_the_order_of_a_polynomial(sample, reference):
     np.testing.assert_array_equal(posterior.coef.notnull().sum("coef_dim_0"), posterior.k)
 
 
+@pytest.mark.slow
 def test_the_galaxies(sample, reference):
     k = sample("example:gaussians", reference / "data/galaxy.csv", ess=3000).posterior.k.values
     published = [0.061, 0.128, 0.182, 0.199, 0.160, 0.109, 0.071]  # Richardson and Green (1997)
@@ -86,6 +87,7 @@ def test_the_galaxies(sample, reference):
     [("numpy", name) for name in posteriordb.names("numpy")]
     + [("pymc", "eight_schools"), ("pymc", "gauss_mix"), ("jax", "kidiq")],
 )
+@pytest.mark.slow
 def test_posteriordb(sample, reference, language, name):
     folder = reference / "posteriordb"
     tree = sample(

@@ -20,6 +20,7 @@ NORMAL = "parameters = {'x': Real()}\ndef log_density(x): return -0.5 * (x - 3) 
     [p for p in PAGES if re.search("```(python|console)", p.read_text())],
     ids=lambda p: p.name,
 )
+@pytest.mark.slow
 def test_every_example_runs(page):
     assert run_page(page) > 0
 
@@ -41,17 +42,20 @@ def shell():
 
 
 @pytest.mark.skipif(not any(Path(sys.prefix).glob("installed-*")), reason="not run by scripts/test")
+@pytest.mark.slow
 def test_the_readmes_first_command_converges(shell):
     line = shell_lines("README.md")[0].replace("scripts", str(ROOT / "scripts"))
     assert "Converged" in shell(line)
 
 
+@pytest.mark.slow
 def test_the_command_for_a_cluster_converges(shell, nodes, minio):
     write_model("parameters = {'a': Real()}\ndef log_density(a, y): return -np.sum((y - a) ** 2)")
     Path("data.csv").write_text("y\n1\n2\n")
     assert "Converged" in shell(shell_lines("docs/clusters.md")[0], RAY_ADDRESS=nodes.address)
 
 
+@pytest.mark.slow
 def test_the_tutorial_for_a_cluster_ends_in_a_picture(shell, nodes, minio):
     run_page(ROOT / "docs/tutorials/cluster.md")
     for line in shell_lines("docs/tutorials/cluster.md"):
@@ -72,10 +76,12 @@ def test_the_calibration_prints_its_table():
     assert "| needle * | 2 | 0 |" in printed
 
 
+@pytest.mark.slow
 def test_the_campaign_of_faults_on_disk():
     assert re.search("Identical.*actor 1", measured("faults", 0, "--kills", 1))
 
 
+@pytest.mark.slow
 def test_the_campaign_of_faults_on_minio(has_minio):
     assert re.search("Identical.*store 2", measured("faults", 1, "--kills", 2))
 

@@ -36,6 +36,7 @@ def exact(order):
     )
 
 
+@pytest.mark.slow
 def test_evidence_and_loo_side_by_side(sample):
     for order, out in enumerate(("level", "line"), 1):
         sample(write_model(POLYNOMIAL), {"x": X, "y": Y, "order": order}, out=out, ess=2000)
@@ -81,6 +82,7 @@ def run(sample):
     return sample(gamma_and_angle, initial=[2, 0.1], out="run", ess=4000, **options)
 
 
+@pytest.mark.slow
 def test_medians_intervals_and_the_best_point(run):
     found = mcmc("summary", "run", "--interval", 0.9, "--json").json["intervals"]
     row, angle = found["sigma_x"], found["50% & $a$"]
@@ -123,6 +125,7 @@ def test_getdist_reads_the_export(run):
     assert "other.ranges exists" in mcmc("export", "run", "other.txt", code=2).err
 
 
+@pytest.mark.slow
 def test_a_corner_plot(run):
     mcmc("corner", "run", "corner.png")
     runner.corner(run, "corner.pdf", ["blob_0"])

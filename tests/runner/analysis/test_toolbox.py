@@ -44,11 +44,13 @@ def test_annealing_finds_the_highest_of_many_peaks(cooling):
         (Positive(), lambda x: -0.5 * np.log(x / 1e-12) ** 2, False),
     ],
 )
+@pytest.mark.slow
 def test_an_unbounded_density_is_reported(parameter, log_density, unbounded):
     model = Model(parameters={"x": parameter}, log_density=log_density)
     assert runner.optimize(model, inline=True, seed=1, starts=4).unbounded == unbounded
 
 
+@pytest.mark.slow
 def test_optimize_on_actors_equals_inline(nodes):
     found = mcmc(
         "optimize", "example:eight_schools", "--seed", 1, "--address", nodes.address, "--json"
@@ -108,6 +110,7 @@ def test_new_data_are_never_centred_on_themselves(sample):
     assert runner.predict("run", {"centred": np.array([4.5, 5.5])}).predictions.y.shape[2] == 2
 
 
+@pytest.mark.slow
 def test_monte_carlo_em_reaches_the_marginal_maximum():
     def log_density(shape, beta, rate, failures, time):
         prior = shape * np.log(beta) - math.lgamma(shape) + (shape - 1) * np.log(rate) - beta * rate

@@ -47,6 +47,7 @@ def test_a_start_in_one_of_two_equal_modes_gives_both(sample, seed):
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow
 def test_no_target_of_the_calibration_is_called_converged_and_wrong(name):
     outcome = attempt(name, 1)
     assert not outcome.wrong and (outcome.converged or not TARGETS[name].well_behaved)
@@ -124,6 +125,7 @@ def test_a_flat_direction_stops_by_itself_and_is_named(sample):
     assert_not_converged(sample(model), "a, b drift")
 
 
+@pytest.mark.slow
 def test_divergences_that_cannot_be_cured_are_a_reason(sample):
     def log_density(v, x):  # more funnels than there can be hubs
         return np.sum(-(v**2) / 32 - v - 0.5 * np.exp(-2 * v) * x**2)
@@ -221,6 +223,7 @@ def test_the_checks_planned_for_a_long_run_cost_a_third_more_than_the_last(goal,
 
 @pytest.mark.parametrize("name", ["needle at initial", "unknown frequency"])
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_the_one_peak_with_mass_among_many(name, seed):
     outcome = attempt(name, seed)
     assert outcome.converged and not outcome.wrong and outcome.evaluations < 100_000
@@ -251,6 +254,7 @@ def test_a_needle_at_initial_is_met_where_no_search_is_made(sample):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_an_effect_that_rests_on_or_off_is_not_called_constant(sample, seed):
     """The chains switch about once in 10,000 steps, so these runs are too short to weigh it."""
     tree = sample(switched_effect(0.45).model, seed=seed, warmup=400, max_draws=1000)
@@ -274,6 +278,7 @@ def test_advice_offers_only_what_the_run_could_change_to(sample):
     assert offered("discrete modes", max_draws=2000) <= {("slice", "")}
 
 
+@pytest.mark.slow
 def test_thinning_does_not_hide_a_poor_bfmi(sample):
     def log_density(x):  # a Student-t, whose scale no coordinate holds
         return -17.5 * np.log(5 + np.sum(x**2))

@@ -43,6 +43,7 @@ def test_a_flat_function_stays_right_however_far_it_has_moved(sample, centre):
 
 @pytest.mark.parametrize("size", [40, 220])
 @pytest.mark.parametrize("centre", [0.1, 60.0])
+@pytest.mark.slow
 def test_tuning_with_a_gradient_is_taken_over(sample, size, centre):
     model, scales = hamiltonian(size)
     first = sample(model, {"centre": 0.0}, explore="off")

@@ -54,6 +54,7 @@ def test_workers_change_nothing(unbroken, nodes, workers):
     assert same_run(runner.load("run"), unbroken)
 
 
+@pytest.mark.slow
 def test_a_killed_actor_and_then_a_killed_coordinator_change_nothing(unbroken):
     first = Command("run", MODEL, *TARGET, "--out", "run", env=paced(0.004))
     wait_for_status("run", lambda status: status.evaluations > 100)
@@ -95,6 +96,7 @@ def test_kills_at_any_moment(unbroken):
 
 
 @pytest.mark.parametrize("name", ["pumps", "polynomial"])
+@pytest.mark.slow
 def test_killed_gibbs_and_reversible_jump_runs_resume_alike(sample, name):
     x = np.linspace(-1, 1, 30)
     data, ess = (PUMPS, 600_000) if name == "pumps" else ({"x": x, "y": x + np.sin(40 * x)}, 12_000)
@@ -124,6 +126,7 @@ def test_killed_gibbs_and_reversible_jump_runs_resume_alike(sample, name):
     ("number", "placement"),
     [(signal.SIGINT, []), (signal.SIGTERM, []), (signal.SIGINT, ["--inline"])],
 )
+@pytest.mark.slow
 def test_a_signal_stops_a_slow_density_cleanly(unbroken, number, placement):
     process = Command(
         "run",
@@ -174,11 +177,13 @@ def test_a_crash_once_restarts_the_chain(sample, nodes):
         ("'advancing.py' in str(traceback.extract_stack())", "chain 0 died"),
     ],
 )
+@pytest.mark.slow
 def test_a_crash_every_time_fails_and_says_where(nodes, condition, words):
     model = crashing("os._exit(1)", condition)
     assert words in mcmc("run", model, "--chains", 1, "--address", nodes.address, code=1).err
 
 
+@pytest.mark.slow
 def test_a_hang_is_shown_and_the_time_limit_still_ends_the_run(nodes):
     model = crashing("time.sleep(1e4)", "x > 2 and not os.path.exists('crashed')")
     process = Command("run", model, "--out", "run", "--address", nodes.address)

@@ -30,6 +30,7 @@ def logged_model(pause):
     return write_model(LOGGED + f"    LOG, PAUSE = {str(log)!r}, {pause}\n"), log
 
 
+@pytest.mark.slow
 def test_spare_workers_share_the_evaluations_and_change_no_draw(sample, nodes):
     model, log = logged_model(0.02)
     where = ("--address", nodes.address, "--workers", 5, "--cpus-per-chain", 0.1)
@@ -45,6 +46,7 @@ def test_spare_workers_share_the_evaluations_and_change_no_draw(sample, nodes):
     assert max(collections.Counter(callers[-kept:]).values()) < 0.45 * kept  # a chain's half
 
 
+@pytest.mark.slow
 def test_a_search_that_is_killed_repeats_few_calls_and_gives_the_same_draws(sample):
     model, log = logged_model(0.02)
     process = Command("run", model, "--seed", 1, "--out", "run", "--inline", "--checkpoint", "0.2s")

@@ -120,6 +120,7 @@ def test_a_root_that_is_lost_with_its_copy_is_drawn_again(sample):
     assert same_run(runner.resume("run", inline=True), whole)
 
 
+@pytest.mark.slow
 def test_a_killed_run_counts_the_draws_that_can_be_read():
     paced = os.environ | {"PACED_SECONDS": "0.0005"}
     process = Command("run", MODEL, "--out", "run", "--ess", 1e9, "--inline", env=paced)

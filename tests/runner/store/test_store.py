@@ -74,6 +74,7 @@ def test_a_run_on_s3_is_the_same_and_holds_no_credentials(sample, minio):
 
 
 @pytest.mark.parametrize("writes", [9, 30, 60, 90])
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(sample, monkeypatch, writes):
     earlier = sample("example:mixture", out="run")
     left, real = iter(range(writes)), os.fsync
@@ -119,6 +120,7 @@ def test_a_lost_or_flipped_chunk_is_never_read_as_draws(sample, damage):
 
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(limits=st.lists(st.integers(9, 150), min_size=2, max_size=4, unique=True).map(sorted))
+@pytest.mark.slow
 def test_any_steps_across_small_chunks_store_the_same_draws(sample, monkeypatch, limits):
     model = Model(
         parameters={"x": Real((3, 2, 2)), "y": Real()},
@@ -140,6 +142,7 @@ def test_any_steps_across_small_chunks_store_the_same_draws(sample, monkeypatch,
     assert stepped.attrs["reasons"] == whole.attrs["reasons"]
 
 
+@pytest.mark.slow
 def test_memory_and_files_stay_bounded_with_ten_thousand_parameters(sample):
     model = Model(
         parameters={"x": Real(10_000)},

@@ -21,6 +21,7 @@ x = 1.2
 STEADY = ["status", "draws", "evaluations", "rhat", "error"]
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_and_a_failed_cell_stops_nothing(nodes):
     Path("study.toml").write_text(STUDY)
     command = ["study", "study.toml", "--out", "out", "--address", nodes.address, "--workers", 2]
@@ -45,6 +46,7 @@ def test_a_killed_study_resumes_and_a_failed_cell_stops_nothing(nodes):
     assert "12 converged, 12 failed" in Path(runner.write_report("out")).read_text()
 
 
+@pytest.mark.slow
 def test_the_bundled_studies():
     widths = (
         runner.run_study("example:proposal_width", inline=True)
@@ -77,6 +79,7 @@ def headings(page):
     return re.findall("<h2>(.*?)</h2>", page)
 
 
+@pytest.mark.slow
 def test_a_report_is_small_self_contained_and_keeps_text_as_text(sample):
     labels = ["<script>alert(1)</script>$\\nope$/", *map(str, range(1999))]
     model = Model(

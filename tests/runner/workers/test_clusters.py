@@ -28,6 +28,7 @@ from tests.conftest import MCMC, Command, mcmc, wait_for, wait_for_status, write
 DEPLOY = Path(__file__).parents[3] / "deploy"
 
 
+@pytest.mark.slow
 def test_a_local_run_listens_on_loopback_and_asks_nobody():
     requests = []
     with socket.create_server(("127.0.0.1", 0)) as proxy:
@@ -72,6 +73,7 @@ ray._raylet.GcsClient(address=sys.argv[1]).internal_kv_keys(b"", None, timeout=1
 """
 
 
+@pytest.mark.slow
 def test_a_private_ray_is_closed_to_others_and_its_actors_have_the_users_priority(tmp_path):
     environment = os.environ | {"PACED_SECONDS": "0.003", "HOME": str(tmp_path)}
     environment |= {"MCMC_CACHE": str(cache_folder())}
@@ -97,12 +99,14 @@ def test_a_private_ray_is_closed_to_others_and_its_actors_have_the_users_priorit
     assert not closed.exists() and not (tmp_path / ".ray/auth_token").exists()
 
 
+@pytest.mark.slow
 def test_a_gpu_is_refused_at_once_where_there_is_none():
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     done = mcmc("run", MODEL, "--resources", "GPU=1", "--out", "run", code=2, env=hidden)
     assert "needs GPU=1, and Ray finds 0" in done.err and not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_a_run_says_what_its_actors_wait_for_and_goes_on_when_it_comes():
     with Nodes(workers=1, cpus=2) as nodes:
         where = ("--address", nodes.address, "--resources", "GPU=1", "--workers", 1)
@@ -113,6 +117,7 @@ def test_a_run_says_what_its_actors_wait_for_and_goes_on_when_it_comes():
         assert process.finish().returncode == 0, process.err
 
 
+@pytest.mark.slow
 def test_chains_spread_over_nodes_and_use_one_that_joins(sample):
     text = """
         parameters = {"x": Real()}
@@ -147,6 +152,7 @@ def test_a_node_that_does_not_see_the_run_writes_nothing():
     assert not Path("elsewhere").exists()
 
 
+@pytest.mark.slow
 def test_random_kills_on_disk():
     faults, job = ["actor", "node", "coordinator", "actor"], Job(MODEL, {"ess": 600})
     counts = campaign(faults, seed=1, job=job, on_minio=False)
@@ -180,6 +186,7 @@ def submit_job():
             kill(process)
 
 
+@pytest.mark.slow
 def test_under_ray_job_submit(sample, submit_job, tmp_path):
     os.mkdir("job")
     Path("job/helper.py").write_text("CENTRE = 2.0")
@@ -226,6 +233,7 @@ def test_the_deployment_files_parse(name):
     assert content.get("kind") == "RayJob" or content["provider"]
 
 
+@pytest.mark.slow
 def test_the_slurm_script_checkpoints_requeues_and_goes_on(sample):
     os.mkdir("bin")
     Path("bin/scontrol").write_text('#!/bin/sh\necho "$@" > requeued\n')

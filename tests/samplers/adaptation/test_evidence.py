@@ -20,6 +20,7 @@ def assert_right(sample, model, exact, seeds):
     assert max(run["log_evidence_error"] for run in runs) < 0.25
 
 
+@pytest.mark.slow
 def test_a_likelihood_that_is_zero_on_most_of_the_prior(sample):
     model = Model(
         parameters={"x": Interval(-4, 4, 2)},
@@ -38,6 +39,7 @@ def measured_mean(log_prior):
 
 
 @pytest.mark.parametrize(("width", "seeds"), [(1e4, 10), (1e9, 1)])
+@pytest.mark.slow
 def test_a_very_wide_prior(sample, width, seeds):
     assert_right(
         sample, measured_mean(lambda x: -0.5 * (x / width) ** 2), np.log(0.1 / width), seeds

@@ -47,6 +47,7 @@ def test_chains_end_in_the_mode_with_the_mass_wherever_they_begin(sample, drop, 
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_low_mode_with_half_the_mass_is_known_by_its_width(sample, seed):
     def log_density(x, y):
         sd = 1.0 if x > 0 else 3.0
@@ -81,6 +82,7 @@ def test_many_chains_give_a_whole_group_to_the_other_mode(sample):
 
 
 @pytest.mark.parametrize(("size", "seed"), [(4, 0), (8, 1), (8, 2), (12, 3)])
+@pytest.mark.slow
 def test_chains_that_climb_out_of_necks_keep_to_both_modes(sample, size, seed):
     x = sample(modes_above_a_funnel(size).model, seed=seed, max_draws=200).posterior.x
     assert 0.1 < (x > 0).mean() < 0.9
@@ -102,6 +104,7 @@ def test_no_probe_depends_on_those_that_its_worker_ran_before(sample, monkeypatc
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_a_mode_is_not_dropped_beside_one_that_is_higher_only_by_its_correlation(sample, seed):
     model = TARGETS["correlated mode, 211 dimensions"].model
     tree = sample(model, seed=seed, warmup=150, max_draws=8)

@@ -36,6 +36,7 @@ def searched(model, seed):
     is_oblique=st.booleans(),
     has_gradient=st.booleans(),
 )
+@pytest.mark.slow
 def test_chains_start_in_both_of_two_modes_whatever_walls_cut_them(
     seed, size, is_oblique, has_gradient
 ):
@@ -114,6 +115,7 @@ def test_the_effort_is_the_users_to_set_and_the_notes_say_it(sample):
 
 
 @pytest.mark.parametrize("name", ["xray", "jitter", "period", "distances"])
+@pytest.mark.slow
 def test_a_flat_function_costs_fewer_calls_than_emcee(name):
     attempts = [suites.ours(None, name, 400, seed) for seed in range(1, 6)]
     assert {attempt.outcome for attempt in attempts} == {"right"}

@@ -28,6 +28,7 @@ def failures(model, data=None):
     ("name", "data"),
     [("pumps", PUMPS), ("mixture", None), ("bivariate", None), ("gaussians", GALAXIES)],
 )
+@pytest.mark.slow
 def test_the_examples_pass(name, data):
     assert all(outcome.passed for outcome in runner.check(f"example:{name}", data))
 

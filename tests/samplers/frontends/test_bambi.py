@@ -30,6 +30,7 @@ TABLE["is_high"] = (TABLE.y > 10).astype(int)
         ("choice ~ x + kind", "categorical"),
     ],
 )
+@pytest.mark.slow
 def test_the_tree_is_that_of_its_own_fit(sample, formula, family):
     model = bambi.Model(formula, TABLE, family=family)
     tree = sample(model)
@@ -43,6 +44,7 @@ def test_the_tree_is_that_of_its_own_fit(sample, formula, family):
     assert set(tree.observed_data) == set(own.observed_data)
 
 
+@pytest.mark.slow
 def test_its_own_predictions_and_plots_work_and_so_do_ours(sample, nodes):
     model = bambi.Model("y ~ x + kind + (1 | site)", TABLE)
     tree = sample(model, out="run", inline=False, address=nodes.address)

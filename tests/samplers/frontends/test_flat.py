@@ -114,6 +114,7 @@ def log_prob(theta, y):
 """
 
 
+@pytest.mark.slow
 def test_a_file_on_more_workers_than_chains_and_across_a_resume(sample, nodes):
     Path("data.csv").write_text("y\n4\n5\n6\n")
     words = "--data", "data.csv", "--seed", 1, "--address", nodes.address, "--workers", 6
@@ -178,6 +179,7 @@ def test_a_prior_transform_gives_the_evidence(sample):
     assert again.posterior.sel(draw=tree.posterior.draw).equals(tree.posterior)
 
 
+@pytest.mark.slow
 def test_a_prior_of_nautilus_names_the_parameters(sample, nodes):
     from nautilus import Prior
 

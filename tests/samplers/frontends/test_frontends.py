@@ -44,6 +44,7 @@ def test_jax_gives_a_gradient_in_float64(sample):
     assert_mean(tree.posterior.k, 0.75)
 
 
+@pytest.mark.slow
 def test_pymc_keeps_its_names_and_predicts(sample, nodes):
     import pymc as pm
 

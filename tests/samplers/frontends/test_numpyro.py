@@ -70,6 +70,7 @@ def autoregression(y):
         (autoregression, {"y": Y}),
     ],
 )
+@pytest.mark.slow
 def test_it_agrees_with_numpyros_own_sampler(sample, model, data):
     tree = sample(model, data, ess=1000)
     assert tree.attrs["status"] == "converged" and set(tree.observed_data) == {"y"}
@@ -79,6 +80,7 @@ def test_it_agrees_with_numpyros_own_sampler(sample, model, data):
     assert_same_posterior(tree.posterior, own.get_samples(group_by_chain=True))
 
 
+@pytest.mark.slow
 def test_a_file_with_plates_predictions_and_loo():
     text = """
         import numpyro
@@ -107,6 +109,7 @@ def test_a_file_with_plates_predictions_and_loo():
     )
 
 
+@pytest.mark.slow
 def test_discrete_sites_and_a_maximum_on_the_natural_scale(sample):
     def model():
         count = numpyro.sample("count", dist.Poisson(4.0))

@@ -33,6 +33,7 @@ def test_the_sweep_has_every_distribution():
         ("HurdleGamma as a prior", "refused"),
     ],
 )
+@pytest.mark.slow
 def test_a_sample_of_the_sweep(case, outcome):
     """The funnels of a Cholesky factor stop about one run in five, which then says so."""
     attempts = (sweep_pymc.attempt(case, seed) for seed in range(1, 5))

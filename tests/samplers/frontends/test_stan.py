@@ -189,6 +189,7 @@ def test_without_the_extra_or_with_an_unchecked_version(sample, monkeypatch):
 
 
 @pytest.mark.parametrize("example", ["stan_schools", "numpyro_schools"])
+@pytest.mark.slow
 def test_a_crash_and_a_kill_change_no_draw(sample, example):
     options = {"seed": 1, "ess": 10**8, "checkpoint": 0.5}
     words = (word for name, x in options.items() for word in (f"--{name.replace('_', '-')}", x))
@@ -211,6 +212,7 @@ def test_a_crash_and_a_kill_change_no_draw(sample, example):
 
 
 @pytest.mark.parametrize("name", posteriordb.PLAIN)
+@pytest.mark.slow
 def test_the_plain_programs_of_posteriordb(reference, name):
     assert suites.ours(reference / "posteriordb", name, 1000, 1).outcome == "right"
 

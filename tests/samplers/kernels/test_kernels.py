@@ -279,6 +279,7 @@ def test_a_save_and_restore_changes_nothing(name, first, second, kind):
 
 
 @pytest.mark.parametrize("sampler", ["auto", "nuts", "slice"])
+@pytest.mark.slow
 def test_every_constraint_has_the_right_jacobian_and_gradient(sample, sampler):
     def log_density(p, w, o, n):
         return 2 * np.log(p - 1) + np.sum(np.arange(3) * np.log(w)) - 0.5 * np.sum(o**2) + n

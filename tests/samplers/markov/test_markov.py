@@ -125,6 +125,7 @@ def test_the_bound_holds_over_the_exact_mixing_time(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", ["queue", "ring", "expander"])
+@pytest.mark.slow
 def test_a_hundred_thousand_states(shape):
     size, rng = 100_000, np.random.default_rng(0)
     states = np.arange(size)
@@ -197,6 +198,7 @@ def clustered(shape, size, links, seed=0):
 
 @pytest.mark.parametrize("shape", ["ring", "expander"])
 @pytest.mark.parametrize("size", [200, 350, 4000, 50_000])
+@pytest.mark.slow
 def test_two_clusters_that_barely_exchange(shape, size):
     matrix, weights = clustered(shape, size, [1e-14])
     chain = MarkovChain(matrix)

@@ -15,6 +15,7 @@ from tests.answers import assert_mean
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_mass_within_rounding_of_a_bound(sample, seed):
     tree = sample(TARGETS["pressed against a bound"].model, seed=seed, ess=2000)
     assert tree.attrs["status"] == "converged" and tree.posterior.p.max() < 1
@@ -55,6 +56,7 @@ def test_a_model_that_rescales_before_it_subtracts(sample):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_a_vague_gamma_prior_and_a_count_of_zero(sample, seed):
     model = Model(
         parameters={"r": Positive()}, log_density=lambda r: -0.999 * np.log(r) - 1.001 * r
@@ -102,6 +104,7 @@ def test_infinity_is_a_rejection_far_from_the_mass_and_an_error_beside_it(sample
         (Interval(0, 1), lambda x: -np.log(1 - x)),
     ],
 )
+@pytest.mark.slow
 def test_an_improper_posterior_is_named(sample, kind, log_density):
     tree = sample(Model(parameters={"x": kind}, log_density=log_density))
     assert tree.attrs["status"] == "not_converged" and "improper" in tree.attrs["reasons"]

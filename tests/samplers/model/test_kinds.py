@@ -23,6 +23,7 @@ def density_of(model):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("concentration", [0.3, 2000])
+@pytest.mark.slow
 def test_an_angle_at_its_seam(sample, seed, concentration):
     def log_density(angle, x):
         return concentration * np.cos(angle) - 0.5 * (x - 30 * np.sin(angle)) ** 2 / (
@@ -170,6 +171,7 @@ def test_frozen_priors_give_the_posterior_and_the_evidence(sample):
     assert abs(tree.attrs["log_evidence"] - exact) < 4.5 * tree.attrs["log_evidence_error"]
 
 
+@pytest.mark.slow
 def test_frozen_priors_beside_a_gradient_an_integer_and_other_terms(sample):
     model = Model(
         parameters={

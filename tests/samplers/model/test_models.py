@@ -104,6 +104,7 @@ def test_a_refusal_on_the_command_line_is_short():
     assert "rhat" in mcmc("run", "example:mixture", "--rhat", 0.5, code=2).err
 
 
+@pytest.mark.slow
 def test_neighbours_unpicklable_objects_and_names_like_ours_run_on_actors():
     Path("helper.py").write_text("def half_square(x):\n    return 0.5 * x**2\n")
     for name in ("runner.py", "samplers.py"):
@@ -141,6 +142,7 @@ def test_blas_threads_are_a_setting_inline_too(sample, threads):
     assert [pool["num_threads"] for pool in threadpool_info()][: len(before)] == before
 
 
+@pytest.mark.slow
 def test_large_data_are_shared_on_a_node(nodes):
     np.savez("data.npz", big=np.ones(25_000_000))
     text = """
