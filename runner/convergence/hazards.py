@@ -33,13 +33,17 @@ def bfmi(sample: Sample, given: Circumstances) -> float | None:
     return given.momenta / float(energy.var()) if given.momenta and energy.size > 1 else None
 
 
-def stuck_draws(densities: Matrix) -> int:
-    """Those for which a chain has stood still far longer than its rate of rejection explains."""
+def stuck_stretches(densities: Matrix) -> tuple[int, int]:
+    """Where a chain stands still far longer than its rate of rejection explains.
+
+    Returns the draws beyond that length, and the number of such stretches.
+    """
     is_still = np.diff(densities) == 0
     if not 0 < (rate := is_still.mean() if is_still.size else 0) < 1:
-        return 0
+        return 0, 0
     lag = math.ceil(math.log(BY_CHANCE) / math.log(rate))
-    return int(np.sum(densities[:, lag:] == densities[:, :-lag]))
+    is_stuck = densities[:, lag:] == densities[:, :-lag]
+    return int(is_stuck.sum()), int(np.sum(np.diff(is_stuck, prepend=False) & is_stuck))
 
 
 def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Finding]:
@@ -59,14 +63,12 @@ def hazards(sample: Sample, given: Circumstances, ess: float) -> Iterator[Findin
         )
 
     # Where learnt coordinates are wrong, steps are divided and rejected, and so never diverge.
-    stuck = stuck_draws(sample.statistic("lp")[0]) if given.has_learnt else 0
-    if stuck > (allowed := DIVERGENT_SHARE * sample.chains * sample.draws):
+    stuck, times = stuck_stretches(sample.statistic("lp")[0]) if given.has_learnt else (0, 0)
+    if stuck > DIVERGENT_SHARE * sample.chains * sample.draws and times < EXCURSION_ESS:
         yield Finding(
-            f"For {stuck:,} draws a chain was stuck, at the mouth of a funnel that the sampler "
-            "cannot enter, so the draws miss it. Reparameterise or tighten the priors."
-            + given.suggest("slice"),
-            need=1.3,
-            hopeless=stuck > 4 * allowed + 50,
+            f"The chains have stuck {times} times at the mouth of a funnel, which is too seldom to "
+            f"weigh what lies in it. More draws are needed.{given.suggest('slice')}",
+            need=min(EXCURSION_ESS / times, 2),
             cure="slow mixing",
         )
 

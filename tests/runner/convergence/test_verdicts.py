@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from scipy import stats
 
-from runner.convergence.hazards import stuck_draws
+from runner.convergence.hazards import stuck_stretches
 from runner.convergence.pacing import next_check
 from runner.options import Options
 from runner.store.run import Run
@@ -317,6 +317,7 @@ def test_a_step_flung_beyond_a_wall_diverges_and_a_calm_one_does_not(slope, dive
 def test_chance_rejections_are_not_taken_for_a_chain_that_is_stuck(rejected):
     rng = np.random.default_rng(0)
     densities = np.cumsum(rng.random((4, 5000)) > rejected, axis=1).astype(float)
-    assert stuck_draws(densities) < 5
+    assert stuck_stretches(densities)[0] < 5
     densities[2, 1000:1100] = densities[2, 1000]
-    assert stuck_draws(densities) > 60
+    draws, times = stuck_stretches(densities)
+    assert draws > 60 and 1 <= times <= 2

@@ -35,9 +35,7 @@ def test_the_sweep_has_every_distribution():
 )
 @pytest.mark.slow
 def test_a_sample_of_the_sweep(case, outcome):
-    """The funnels of a Cholesky factor stop about one run in five, which then says so."""
-    attempts = (sweep_pymc.attempt(case, seed) for seed in range(1, 5))
-    found, detail = next(each for each in attempts if each[0] != "not converged")
+    found, detail = sweep_pymc.attempt(case)
     assert found == outcome, detail
 
 
