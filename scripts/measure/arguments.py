@@ -15,7 +15,7 @@ from scripts.measure import suite_peers, suites
 from scripts.measure.tables import print_table
 
 SECONDS_A_CALL = 0.002
-PATIENCE = 20
+PATIENCE = 10
 
 
 def _timed(model, data=None, **options):
