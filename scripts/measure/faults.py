@@ -15,6 +15,7 @@ from unittest import mock
 
 import runner
 from runner.store.run import Run
+from runner.store.status import Status
 from scripts.measure.cluster import Nodes, kill
 from scripts.measure.minio import Minio
 
@@ -53,19 +54,26 @@ def _coordinator(out, seed, job, nodes):
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
+def _status(out):
+    return Run(out).status() if Run(out).exists() else Status()
+
+
 def disturb(out, seed, job, nodes, minio, faults, rng):
     """One run to its end, with as many of the faults as it lasts for. Returns those."""
     process, done = _coordinator(out, seed, job, nodes), []
+    evaluations = 0
     while faults and process.poll() is None:
         fault, actors = faults[-1], nodes.actors()
         # Mostly while chains are at work, but a coordinator also as it starts.
-        if not actors and not (fault == "coordinator" and rng.random() < 0.01):
+        is_at_work = actors and _status(out).evaluations != evaluations
+        if not is_at_work and not (fault == "coordinator" and rng.random() < 0.003):
             time.sleep(0.05)
             continue
         time.sleep(rng.uniform(0, 2.5 if fault == "coordinator" else 1))
         if process.poll() is not None:
             break
-        stage = Run(out).status().stage if Run(out).exists() else "starting"
+        status = _status(out)
+        stage, evaluations = status.stage, status.evaluations
         if fault == "coordinator":
             process.kill()
             process.communicate()
@@ -84,7 +92,7 @@ def disturb(out, seed, job, nodes, minio, faults, rng):
         done += [faults.pop(), f"in {stage}"]
     errors = process.communicate()[1]
     if process.returncode:
-        raise RuntimeError(f"The run ended with code {process.returncode} after {done}:\n{errors}")
+        raise RuntimeError(f"{errors}\nThe run ended with code {process.returncode} after {done}.")
     return done
 
 
