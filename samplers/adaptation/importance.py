@@ -32,10 +32,7 @@ IDEAL = 0.95  # the efficiency of a perfect fit, which still has its defensive p
 NEAR = 0.8  # an efficiency that other coordinates cannot better
 HOPELESS = 0.08  # an acceptance rate at which chains of local moves learn faster
 PATIENCE = 6  # rounds with no gain in that rate, over which the batches grow sixfold
-TAIL_COMPONENTS, TAIL_SHARE = (
-    4,
-    0.25,
-)  # components on the heaviest points, and their share of a batch
+TAIL_COMPONENTS, TAIL_SHARE = 4, 0.25  # on the heaviest points, and their share of a batch
 PRUDENCE = 1.5  # times the saving in sight, since a tail that is not yet seen costs far more
 CALLS_A_DRAW = 2.5  # with equal weights: R-hat needs more draws than the ESS does
 

@@ -28,6 +28,8 @@ REAL_MODE = 9.0  # in log mass below the heaviest: a share of one in 8,000
 MOST_MODES = 24
 FIRST_ASCENTS = 3  # besides the first, where no start was on the mass
 MOST_UNFINISHED = 2  # ascents; more may all have been on their way to one mode
+COLLAPSED = 1e-5  # of the width at the first start; BFGS stalls near 1e-8, the root of rounding
+RESOLVED = 1e11  # a log-density beyond this has too few digits left to tell weights apart
 CRAWL = 30  # an ascent is dropped if it needs this many times its latest gain to matter
 
 
@@ -90,6 +92,8 @@ class Search:
         has_gaps |= len(modes) == MOST_MODES
         if len(modes) == 1 and space.has_gradient and self._is_hopeless and has_gaps:
             modes = []  # it may be a funnel's tip, which trajectories are slow to leave
+        if space.has_gradient and not self._sample and any(map(self._is_a_tip, modes)):
+            modes, has_gaps = [mode for mode in modes if not self._is_a_tip(mode)], True
         starts = yield from (
             on_modes(space, modes, self._sample, chains)
             if modes
@@ -154,7 +158,14 @@ class Search:
     @property
     def _sample(self) -> importance.Weighted | None:
         """If its weights are good."""
-        return self.learnt.sample if self.learnt and self.learnt.is_good else None
+        sample = self.learnt.sample if self.learnt and self.learnt.is_good else None
+        return sample if sample and abs(sample.log_mass) < RESOLVED else None
+
+    def _is_a_tip(self, mode: Mode) -> bool:
+        """An ascent goes down a funnel until rounding stops it, and there looks like a mode."""
+        return bool(
+            np.any(np.diag(mode.factor) < COLLAPSED * np.linalg.norm(self.first.factor, axis=1))
+        )
 
     @property
     def _is_hopeless(self) -> bool:
@@ -251,7 +262,8 @@ class Search:
         if not (sample := self._sample) or len(self.modes) > 1:
             return self.tops
         top, *others = self.tops
-        return [top._replace(factor=sample.spread_about(top.position)), *others]
+        spread = sample.spread_about(top.position)
+        return [top._replace(factor=spread) if np.diag(spread).all() else top, *others]
 
     def _effort(self, is_informed: bool) -> Effort:
         size = self.space.size

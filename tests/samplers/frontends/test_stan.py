@@ -232,3 +232,9 @@ def test_the_data_block_is_read_through_comments_and_constraints():
     found = [tuple(each) for each in StanSource("", text).data()]
     assert found == [("N", True, ""), ("M", True, ""), ("k", True, "N"), ("v", False, "M")]
     assert json.dumps(list(StanSource("", text).without("functions").blocks())) == '["data"]'
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_chain_starts_at_the_tip_of_a_centred_hierarchy(sample, seed):
+    tree = sample(posteriordb.MODELS / "centred.stan", seed=seed)
+    assert tree.attrs["status"] == "converged" and tree.attrs["evaluations"] < 200_000
