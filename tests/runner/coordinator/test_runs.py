@@ -188,7 +188,7 @@ def test_a_hang_is_shown_and_the_time_limit_still_ends_the_run(nodes):
     model = crashing("time.sleep(1e4)", "x > 2 and not os.path.exists('crashed')")
     process = Command("run", model, "--out", "run", "--address", nodes.address)
     try:
-        wait_for_status("run", lambda status: status.delays())
+        wait_for_status("run", lambda status: any(chain.overdue_since for chain in status.chains))
         assert "has given no draw since" in mcmc("status", "run").out
     finally:
         process.terminate()

@@ -144,7 +144,7 @@ def test_chains_spread_over_nodes_and_use_one_that_joins(sample):
         nodes.add(resources={"licence": 1})
         wait_for(lambda: len(set(runner.load("run").posterior.node.values.ravel())) == 2)
         process.terminate()
-        assert process.finish().returncode == 143
+        assert process.finish().returncode == 143, process.err
 
 
 def test_a_node_that_does_not_see_the_run_writes_nothing():
