@@ -53,8 +53,16 @@ def connected(address: str | None, cpus: float, resources: dict[str, float]) -> 
                 stack.enter_context(_own_token())
                 folder = stack.enter_context(_own_folder())
             stack.callback(ray.shutdown)
-            _start(ray, cpus, resources, folder) if local else _join(ray, address)
+            with _without_crash_handler():
+                _start(ray, cpus, resources, folder) if local else _join(ray, address)
         yield ray
+
+
+def _without_crash_handler() -> contextlib.AbstractContextManager[Any]:
+    """It takes SIGTERM for a crash, and aborts a process that needs 3 s to store its draws."""
+    from ray._private import ray_constants
+
+    return mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True)
 
 
 @contextlib.contextmanager

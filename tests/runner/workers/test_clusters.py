@@ -248,3 +248,24 @@ def test_the_slurm_script_checkpoints_requeues_and_goes_on(sample):
     assert job.wait(60) == 0 and Path("requeued").read_text() == "requeue 7\n"
     subprocess.run(script, env=environment, check=True)
     assert same_run(runner.load("run"), sample("model.py"))
+
+
+@pytest.mark.parametrize("joins", [False, True])
+@pytest.mark.slow
+def test_a_stop_may_take_its_time_after_sigterm(nodes, joins):
+    script = f"""
+import os, signal, time
+from concurrent.futures import ThreadPoolExecutor
+from runner.workers.connection import connected
+
+signal.signal(signal.SIGTERM, lambda *_: print("asked"))
+connection = connected({nodes.address if joins else None!r}, 1, {{}})
+thread = ThreadPoolExecutor(1)
+thread.submit(connection.__enter__).result()
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(4)
+thread.submit(connection.__exit__, None, None, None).result()
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (0, "asked\n"), ended.stderr
+    assert "SIGTERM received" not in ended.stderr
