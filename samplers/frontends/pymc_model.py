@@ -18,7 +18,7 @@ from pymc.backends.arviz import find_constants, find_observations
 from pytensor.graph.replace import graph_replace
 
 from samplers.errors import InputError
-from samplers.frontends import pymc_predictive
+from samplers.frontends import pymc_cholesky, pymc_predictive
 from samplers.frontends.protocol import FrontEnd, PerDraw
 from samplers.frontends.pymc_supports import check_deterministic, parameter_of
 from samplers.model.glue import UserFunction, compile_glue
@@ -126,6 +126,13 @@ def _program(model: Any, data: Data, stored: Mapping[str, Stored], jacobian: boo
     density = model.logp(jacobian=jacobian)
     check_deterministic(model, density, dict(zip(stored, expressions, strict=True)))
     examples = _evaluated(model, [density, *expressions], point)[1:]
+    for value in pymc_cholesky.packed_factors(model):
+        free = value.type()
+        packed, log_jacobian = pymc_cholesky.to_packed(free, point[value.name].size)
+        outputs = [density + log_jacobian * int(jacobian), *expressions]
+        outputs = graph_replace(outputs, {value: value.type.filter_variable(packed)}, strict=False)
+        density, *expressions = graph_replace(outputs, {free: value}, strict=False)
+        point[value.name] = pymc_cholesky.from_packed(point[value.name])
     density = pm.pytensorf.rewrite_pregrad(density)
     graphs = {"log_density": of_flat([density]), "derived": of_flat(expressions)}
     if derivatives := _derivatives(density, model.continuous_value_vars):

@@ -6,12 +6,14 @@ import warnings
 import numpy as np
 import pandas
 import pymc as pm
+import pytensor
 import pytest
 import xarray
 from scipy import stats
 
 import runner
 from samplers import InputError
+from samplers.frontends import pymc_cholesky
 from scripts.measure import pymc_families, sweep_pymc
 from tests.answers import assert_mean
 
@@ -146,3 +148,21 @@ def test_an_initial_point_that_breaks_a_check_of_parameters_is_only_a_rejection(
     with pm.Model() as model:
         pm.Exponential("y", pm.Normal("rate", 0, 1000), observed=[0.5, 1.5])
     assert_mean(sample(model).posterior.rate, 1.5)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_a_cholesky_factor_moves_by_its_sds_and_partial_correlations(order):
+    size, rng = order * (order + 1) // 2, np.random.default_rng(order)
+    free, at = pytensor.tensor.vector(shape=(size,)), rng.normal(size=size)
+    outputs = list(pymc_cholesky.to_packed(free, size))
+    mapped = pytensor.function([free], outputs, mode="FAST_COMPILE")
+    packed, log_jacobian = mapped(at)
+    assert pymc_cholesky.from_packed(packed) == pytest.approx(at)
+
+    factor = np.zeros((order, order))
+    factor[np.tril_indices(order)] = packed
+    np.fill_diagonal(factor, np.exp(np.diag(factor)))
+    diagonal = np.cumsum(np.arange(1, order + 1)) - 1
+    assert np.linalg.norm(factor, axis=1) == pytest.approx(np.exp(at[diagonal]))
+    slopes = [(mapped(at + step)[0] - mapped(at - step)[0]) / 2e-6 for step in 1e-6 * np.eye(size)]
+    assert np.linalg.slogdet(slopes)[1] == pytest.approx(log_jacobian, abs=1e-6)
