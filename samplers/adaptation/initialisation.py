@@ -48,7 +48,7 @@ def first_window(program: Program, settings: Settings, phase: Phase, found: Foun
         is_close = learnt.efficiency > CLOSE and not learnt.fit.learnt
         if is_used and (len(found.modes) == 1 or is_close):
             progress = replace(progress, learnt=learnt.efficiency)
-    if found and len(found.modes) > 1 and not progress.learnt:
+    if found and _can_cross(program, found) and not progress.learnt:
         # The chains' own fit may look plain only because it has given up a mode.
         is_plain = found.learnt is not None and found.learnt.fit.is_plain
         progress = replace(progress, has_gaps=progress.has_gaps or not is_plain)
