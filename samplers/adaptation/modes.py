@@ -47,7 +47,9 @@ class Mode(NamedTuple):
         if abs(drop) > 2 * reach or np.any(np.delete(place.position - self.position, space.moving)):
             return False
         predicted = self.predicted_drops(space, place.position[None])[0]
-        return bool(predicted < reach and abs(drop - predicted) < 1 + self.misfit + predicted / 2)
+        # Only a little higher: the flank of a narrow peak looks just like a heavy tail.
+        slack = 1 + self.misfit
+        return bool(predicted < reach and predicted - slack < drop < 1.5 * predicted + slack)
 
 
 def laplace_mass(place: Place) -> float:

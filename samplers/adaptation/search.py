@@ -42,6 +42,8 @@ class Effort(NamedTuple):
 # 1,200 looks land three times in a basin of 1/400 of the volume. With equal basins, 16 ascents
 # miss one of three modes once in 200 runs.
 FULL, THOROUGH = Effort(1200, 16, 6), Effort(20_000, 100, 10)
+# By dimension: enough for a peak with an sd of 1/40 of the box. In more, no affordable number is.
+FINE_LOOKS = {1: 150, 2: 300, 3: 600, 4: 2600}
 
 
 class Found(NamedTuple):
@@ -202,8 +204,11 @@ class Search:
         is_light = needed > CRAWL * gain and not self._may_matter(place)
         return is_light or self._is_explained(place)
 
+    def _is_held(self, place: Place) -> bool:
+        return any(mode.holds(self.space, place) for mode in self.tops)
+
     def _is_explained(self, place: Place) -> bool:
-        if any(mode.holds(self.space, place) for mode in self.tops):
+        if self._is_held(place):
             return True
         if not (self.learnt and self.learnt.is_good):
             return False
@@ -270,7 +275,7 @@ class Search:
         if self.settings.explore == "thorough":
             return THOROUGH
         if not (is_informed and self.learnt):
-            return FULL._replace(looks=min(FULL.looks, 75 * 2**size))
+            return FULL._replace(looks=FINE_LOOKS.get(size, FULL.looks))
         allowed = (self.space.spent + self.learnt.cost) / 2  # a third of the run
         ascent = 15 * (3 if self.space.has_gradient else size + 2)
         ascents = int(np.clip(0.6 * allowed / ascent, 4, FULL.ascents))
@@ -296,7 +301,8 @@ class Search:
             starts = looks.promising(
                 space, positions, log_densities, self._guides(), np.ptp(corners[0], axis=0)
             )
-            starts = [start for start in starts if not self._is_explained(start)][: effort.ascents]
+            # The proposal's wide tails would explain the foot of a peak, but not a step up it.
+            starts = [start for start in starts if not self._is_held(start)][: effort.ascents]
             known = self.modes
             if (yield from self._take_in((yield from self._ascended(starts)))):
                 yield from self._learn()

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from runner.store.run import Run
 from samplers import InputError, Model, Real
-from samplers.adaptation.batches import Batch, completed, evaluated, together
+from samplers.adaptation.ascent import Place
+from samplers.adaptation.batches import Batch, Space, completed, evaluated, together
+from samplers.adaptation.modes import Mode
 from samplers.adaptation.preflight import find_starts
 from samplers.adaptation.settings import Settings
 from samplers.adaptation.warmup import Planner
@@ -131,3 +133,11 @@ def test_jobs_that_share_batches_get_their_own_values():
 
     results = completed(together(map(job, (1, 2, 3))), lambda batch: 10 * batch.positions)
     assert results == [[110], 2100, [310] * 3]
+
+
+def test_the_foot_of_a_narrow_peak_is_not_taken_for_a_known_modes_tail():
+    model = Model(parameters={"x": Real(4)}, log_density=lambda x: -0.5 * np.sum(x**2))
+    space = Space(bind(model, {}), np.arange(4), np.random.default_rng())
+    mode, position = Mode(np.zeros(4), 0.0, np.eye(4), 0.0, 0.1), np.full(4, 2.0)
+    assert mode.holds(space, Place(position, -8.0, mode.factor))
+    assert not mode.holds(space, Place(position, -5.0, mode.factor))
