@@ -27,6 +27,7 @@ class Coordinates(msgspec.Struct, frozen=True):
     centre: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
     scale: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0))
     basis: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 0)))
+    # Effect by predictor by feature, and effect by product.
     terms: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 0, 0)))
     bends: np.ndarray = msgspec.field(default_factory=lambda: np.zeros((0, 0)))
 
@@ -44,18 +45,28 @@ class Coordinates(msgspec.Struct, frozen=True):
         return bool(np.all(np.abs(offsets) < REACH))
 
     def compiled(self) -> kernel.Change:
-        means, widths, shares, turns, work = np.zeros((5, self.effects.size))
-        products = self.bends.shape[1]
+        count, size, products = self.effects.size, self.hubs.size + 1, self.bends.shape[1]
+        means, widths, shares, both, turns, work, rotated = np.zeros((7, count))
         return kernel.Change(
-            **msgspec.structs.asdict(self),
-            features=np.ones(self.hubs.size + 1),
+            hubs=self.hubs,
+            effects=self.effects,
+            centre=self.centre,
+            scale=self.scale,
+            basis=self.basis,
+            terms=self.terms.T.reshape(size, kernel.PREDICTORS * count),
+            bends=self.bends.T,
+            features=np.ones(size),
             products=np.zeros(products),
+            predictors=np.zeros(kernel.PREDICTORS * count),
+            powers=np.zeros(2 * count),
             means=means,
             widths=widths,
             shares=shares,
+            both=both,
             turns=turns,
             work=work,
-            pulls=np.zeros(self.hubs.size + 1 + products),
+            rotated=rotated,
+            pulls=np.zeros(size + products),
         )
 
     def _converted(self, draws: Draws, is_back: bool) -> Draws:

@@ -7,9 +7,9 @@ map is triangular, so its Jacobian and gradient cost as little as it does.
 
 import math
 
-from samplers.arrays import Indices, Matrices, Matrix, Vector
+from samplers.arrays import Indices, Matrix, Vector
 from samplers.native import Struct, compiled, entry
-from samplers.native.linear import dot
+from samplers.native.linear import add_rows, clear, copy, exponentiate, log_product, multiply
 
 # An effect's linear predictors: two log precisions, their means, and the mean where they are equal.
 PREDICTORS = 5
@@ -24,106 +24,126 @@ class Change(Struct):
     centre: Vector
     scale: Vector
     basis: Matrix  # orthonormal rows that rotate the effects; empty if they are taken as they are
-    terms: Matrices  # effect by predictor by feature
-    bends: Matrix  # effect by product
+    terms: Matrix  # feature by predictor and effect, so that loops run along the effects
+    bends: Matrix  # product by effect
     features: Vector  # 1, then the standardised hubs; this and the rest are of the latest point
     products: Vector
+    predictors: Vector  # or, on the way back, the pulls on them
+    powers: Vector  # of e: the lesser root precision over the greater, and one over the greater
     means: Vector
     widths: Vector
     shares: Vector  # of the first precision
+    both: Vector  # the geometric mean of the two shares
     turns: Vector  # the mean's derivative in the difference of the log precisions
     work: Vector
+    rotated: Vector
     pulls: Vector  # on the features, and then on the products
 
 
 @compiled
-def _condition(change: Change, point: Vector) -> float:
-    """Sets the effects' means and widths at these hubs, and returns the log Jacobian."""
-    features, at, log_jacobian = change.features, 0, 0.0
+def _predict(change: Change, point: Vector) -> None:
+    features, at = change.features, 0
     for k in range(change.hubs.size):
         hub = change.hubs[k]
         features[k + 1] = (point[hub] - change.centre[hub]) / change.scale[hub]
         for other in range(k + 1 if k < BENDING_HUBS else 0):
             change.products[at] = features[k + 1] * features[other + 1]
             at += 1
-    for j in range(change.effects.size):
-        terms = change.terms[j]
-        first, second = dot(features, terms[0]), dot(features, terms[1])
-        root = math.exp(-0.5 * abs(first - second))
-        larger = 1 / (1 + root**2)
-        share, both = larger if first > second else root**2 * larger, root * larger
-        one, two, three = dot(features, terms[2]), dot(features, terms[3]), dot(features, terms[4])
-        mean = share * one + (1 - share) * two + both * three
-        change.means[j] = mean + dot(change.products, change.bends[j])
-        change.shares[j] = share
-        change.turns[j] = both * (both * (one - two) + (0.5 - share) * three)
-        log_width = 0.5 * (math.log(larger) - (first if first > second else second))
-        change.widths[j] = math.exp(log_width)
-        log_jacobian += log_width
-    return log_jacobian
+    clear(change.predictors)
+    add_rows(features, change.terms, change.predictors)
 
 
 @compiled
-def _rotate(change: Change, point: Vector) -> None:
-    """From `work` to the effects' places in the point."""
-    for j in range(change.effects.size):
-        rotated = dot(change.work, change.basis[j]) if change.basis.size else change.work[j]
-        point[change.effects[j]] = rotated
+def _condition(change: Change, point: Vector) -> float:
+    """Sets the effects' means and widths at these hubs, and returns the log Jacobian."""
+    count = change.effects.size
+    if not count:
+        return 0.0
+    _predict(change, point)
+    predictors, means, widths = change.predictors, change.means, change.widths
+    shares, both, turns = change.shares, change.both, change.turns
+    first, second, one = predictors, predictors[count:], predictors[2 * count :]
+    two, three = predictors[3 * count :], predictors[4 * count :]
+    ratios, narrowest = change.powers, change.powers[count:]
+    for j in range(count):
+        ratios[j] = -0.5 * abs(first[j] - second[j])
+        narrowest[j] = -0.5 * (first[j] if first[j] > second[j] else second[j])
+    exponentiate(change.powers)
+    for j in range(count):
+        larger = 1 / (1 + ratios[j] ** 2)
+        shares[j] = larger if first[j] > second[j] else ratios[j] ** 2 * larger
+        both[j], widths[j] = ratios[j] * larger, narrowest[j] * math.sqrt(larger)
+    for j in range(count):
+        means[j] = shares[j] * one[j] + (1 - shares[j]) * two[j] + both[j] * three[j]
+        turns[j] = both[j] * (both[j] * (one[j] - two[j]) + (0.5 - shares[j]) * three[j])
+    add_rows(change.products, change.bends, means)
+    return log_product(widths)
+
+
+@compiled
+def _rotate(change: Change) -> None:
+    """From `work` to `rotated`, which is along the effects' own axes."""
+    if change.basis.size:
+        multiply(change.basis, change.work, change.rotated)
+    else:
+        copy(change.work, change.rotated)
 
 
 @compiled
 def to_learnt(change: Change, point: Vector) -> float:
     """In place. Returns the log Jacobian of the way back, less a constant."""
-    log_jacobian = _condition(change, point)
-    for j in range(change.effects.size):
-        at = change.effects[j]
+    log_jacobian, effects = _condition(change, point), change.effects
+    for j in range(effects.size):
+        at = effects[j]
         change.work[j] = (point[at] - change.centre[at]) / change.scale[at]
-    _rotate(change, point)
-    for j in range(change.effects.size):
-        point[change.effects[j]] = (point[change.effects[j]] - change.means[j]) / change.widths[j]
+    _rotate(change)
+    for j in range(effects.size):
+        point[effects[j]] = (change.rotated[j] - change.means[j]) / change.widths[j]
     return log_jacobian
 
 
 @compiled
 def from_learnt(change: Change, point: Vector) -> float:
     """In place. Returns the same log Jacobian."""
-    log_jacobian, work = _condition(change, point), change.work
-    for j in range(work.size):
-        work[j] = 0.0
-    for j in range(work.size):
-        value = change.means[j] + change.widths[j] * point[change.effects[j]]
-        if change.basis.size:
-            row = change.basis[j]
-            for i in range(work.size):
-                work[i] += value * row[i]
-        else:
-            work[j] = value
-    for j in range(work.size):
-        at = change.effects[j]
-        point[at] = change.centre[at] + change.scale[at] * work[j]
+    log_jacobian, effects, values = _condition(change, point), change.effects, change.work
+    means, widths, centre, scale = change.means, change.widths, change.centre, change.scale
+    for j in range(effects.size):
+        values[j] = means[j] + widths[j] * point[effects[j]]
+    if change.basis.size:
+        clear(change.rotated)
+        add_rows(values, change.basis, change.rotated)
+        values = change.rotated
+    for j in range(effects.size):
+        at = effects[j]
+        point[at] = centre[at] + scale[at] * values[j]
     return log_jacobian
 
 
 @compiled
 def pull_back(change: Change, learnt: Vector, gradient: Vector) -> None:
     """In place, at the latest point: the gradient of the density in the learnt coordinates."""
-    features, pulls, size = change.features, change.pulls, change.features.size
-    for j in range(change.effects.size):
-        change.work[j] = gradient[change.effects[j]] * change.scale[change.effects[j]]
-    _rotate(change, gradient)
-    for k in range(pulls.size):
-        pulls[k] = 0.0
-    for j in range(change.effects.size):
-        at, share, terms = change.effects[j], change.shares[j], change.terms[j]
-        slope, both = gradient[at], math.sqrt(share * (1 - share))
-        gradient[at] = slope * change.widths[j]
-        narrowing, turning = -0.5 * (gradient[at] * learnt[at] + 1), slope * change.turns[j]
-        first, second = narrowing * share + turning, narrowing * (1 - share) - turning
-        for k in range(1, size):
-            means = share * terms[2, k] + (1 - share) * terms[3, k] + both * terms[4, k]
-            pulls[k] += first * terms[0, k] + second * terms[1, k] + slope * means
-        for k in range(change.products.size):
-            pulls[size + k] += slope * change.bends[j, k]
+    effects, count, size = change.effects, change.effects.size, change.features.size
+    if not count:
+        return
+    features, pulls, work, scale = change.features, change.pulls, change.work, change.scale
+    widths, shares, both, turns = change.widths, change.shares, change.both, change.turns
+    for j in range(count):
+        work[j] = gradient[effects[j]] * scale[effects[j]]
+    _rotate(change)
+    slopes, predictors = change.rotated, change.predictors
+    first, second, one = predictors, predictors[count:], predictors[2 * count :]
+    two, three = predictors[3 * count :], predictors[4 * count :]
+    for j in range(count):
+        gradient[effects[j]] = pull = slopes[j] * widths[j]
+        first[j] = -0.5 * (pull * learnt[effects[j]] + 1)  # on the whole log precision, so far
+    for j in range(count):
+        second[j] = first[j] * (1 - shares[j]) - slopes[j] * turns[j]
+        first[j] = first[j] * shares[j] + slopes[j] * turns[j]
+    for j in range(count):
+        one[j], two[j] = slopes[j] * shares[j], slopes[j] * (1 - shares[j])
+        three[j] = slopes[j] * both[j]
+    multiply(change.terms[1:], predictors, pulls[1:])
+    multiply(change.bends, slopes, pulls[size:])
     at = size
     for k in range(1, size):
         for other in range(1, k + 1 if k <= BENDING_HUBS else 0):

@@ -16,7 +16,7 @@ from samplers.kernels.target import (
     metropolis_test,
 )
 from samplers.native import Struct, compiled, entry
-from samplers.native.linear import dot
+from samplers.native.linear import add_rows, copy, dot, multiply
 
 DIVERGENT_ERROR = 1000.0
 STEP_ERROR = 5.0  # in energy: several times what a well-tuned step makes
@@ -37,7 +37,7 @@ class Dynamics(Struct):
     change: Change
     scale: Vector
     basis: Matrix  # orthonormal rows
-    stretch: Vector  # along each row, minus one
+    stretch: Vector  # along each row, minus one; if empty, `basis` is their whole product
     duration: float  # HMC's mean integration time
     work: Vector
     loadings: Vector
@@ -53,12 +53,14 @@ class Dynamics(Struct):
 
 @compiled
 def _stretch(dynamics: Dynamics, vector: Vector) -> None:
-    for k in range(dynamics.stretch.size):
-        dynamics.loadings[k] = dynamics.stretch[k] * dot(vector, dynamics.basis[k])
-    for k in range(dynamics.stretch.size):
-        loading, row = dynamics.loadings[k], dynamics.basis[k]
-        for i in range(vector.size):
-            vector[i] += loading * row[i]
+    loadings, stretch = dynamics.loadings, dynamics.stretch
+    if len(dynamics.basis) > stretch.size:
+        copy(vector, loadings)
+    else:
+        multiply(dynamics.basis, vector, loadings)
+        for k in range(stretch.size):
+            loadings[k] *= stretch[k]
+    add_rows(loadings, dynamics.basis, vector)
 
 
 @compiled

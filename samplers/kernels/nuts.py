@@ -10,9 +10,11 @@ from samplers.arrays import Matrix, Vector
 from samplers.kernels.hamiltonian import Dynamics, advance, has_ended, launch, set_out_from
 from samplers.kernels.target import Point, Target, copy_point
 from samplers.native import Struct, compiled, entry
-from samplers.native.linear import copy, dot, log_add
+from samplers.native.build import vectorised
+from samplers.native.linear import copy
 
 DEPTH = 10
+LEAST_ERROR = -700.0  # in energy, so that the weights of a whole tree sum to a float
 
 
 class Stretch(Struct):
@@ -26,7 +28,6 @@ class Stretch(Struct):
 class Tree(Struct):
     dynamics: Dynamics
     finished: list[Stretch]  # one for each depth
-    newest: Stretch
     whole: Stretch
     ends: list[Point]  # backward, forward
     end_momenta: Matrix
@@ -34,44 +35,36 @@ class Tree(Struct):
     depth: int  # the most doublings
 
 
-@compiled
-def _copy_stretch(source: Stretch, destination: Stretch) -> None:
-    copy(source.first, destination.first)
-    copy(source.last, destination.last)
-    copy(source.total, destination.total)
-
-
-@compiled
-def _turns(first: Vector, last: Vector, part: Vector, rest: Vector) -> bool:
-    return dot(first, part) + dot(first, rest) <= 0 or dot(last, part) + dot(last, rest) <= 0
-
-
-@compiled
+@vectorised
 def _join(earlier: Stretch, later: Stretch) -> bool:
     """Extend `later` back over `earlier`. Whether they turn, as a whole or across the seam."""
-    turned = (
-        _turns(earlier.first, later.last, earlier.total, later.total)
-        or _turns(earlier.first, later.first, earlier.total, later.first)
-        or _turns(earlier.last, later.last, earlier.last, later.total)
-    )
-    copy(earlier.first, later.first)
-    for i in range(later.total.size):
-        later.total[i] += earlier.total[i]
-    return turned
+    firsts, befores, earlier_totals = earlier.first, earlier.last, earlier.total
+    afters, lasts, totals = later.first, later.last, later.total
+    whole_start = whole_end = left_start = left_end = right_start = right_end = 0.0
+    for i in range(totals.size):
+        first, before, after, last = firsts[i], befores[i], afters[i], lasts[i]
+        whole, left = earlier_totals[i] + totals[i], earlier_totals[i] + after
+        right = before + totals[i]
+        whole_start, whole_end = whole_start + first * whole, whole_end + last * whole
+        left_start, left_end = left_start + first * left, left_end + after * left
+        right_start, right_end = right_start + before * right, right_end + last * right
+        afters[i], totals[i] = first, whole
+    return min(whole_start, whole_end, left_start, left_end, right_start, right_end) <= 0
 
 
 @compiled
 def _add_leaf(tree: Tree, leaf: int) -> bool:
     """Whether a subtree that this leaf completes has turned."""
-    newest, depth = tree.newest, 0
-    copy(tree.dynamics.momentum, newest.first)
-    copy(tree.dynamics.momentum, newest.last)
-    copy(tree.dynamics.momentum, newest.total)
+    momentum, depth = tree.dynamics.momentum, 0
     while leaf >> depth & 1:
-        if _join(tree.finished[depth], newest):
-            return True
         depth += 1
-    _copy_stretch(newest, tree.finished[depth])
+    newest = tree.finished[depth]
+    first, last, total = newest.first, newest.last, newest.total
+    for i in range(momentum.size):
+        first[i] = last[i] = total[i] = momentum[i]
+    for lower in range(depth):  # noqa: SIM110  (Numba has no generators here)
+        if _join(tree.finished[lower], newest):
+            return True
     return False
 
 
@@ -83,7 +76,7 @@ def nuts(target: Target, tree: Tree, step_size: float) -> float:
         copy_point(target.current, tree.ends[side])
         copy(dynamics.momentum, tree.end_momenta[side])
     copy(dynamics.momentum, tree.whole.total)
-    log_weight, acceptance, leaves, last_side = 0.0, 0.0, 0, 0
+    weight, acceptance, leaves, last_side = 1.0, 0.0, 0, 0
 
     for depth in range(tree.depth):
         side = int(rng.random() < 0.5)
@@ -91,29 +84,30 @@ def nuts(target: Target, tree: Tree, step_size: float) -> float:
             set_out_from(target, dynamics, tree.ends[side])
             copy(tree.end_momenta[side], dynamics.momentum)
         last_side = side
-        new_log_weight = -math.inf
+        new_weight = 0.0
         for leaf in range(1 << depth):
             error = advance(target, dynamics, step_size if side else -step_size) - start
             leaves += 1
             if has_ended(target, error):
                 return acceptance / leaves
+            own = math.exp(-max(error, LEAST_ERROR))
             if not dynamics.was_divided:  # or the step size would grow without end
-                acceptance += math.exp(-error) if error > 0 else 1.0
-            new_log_weight = log_add(new_log_weight, -error)
-            if rng.random() < math.exp(-error - new_log_weight):
+                acceptance += min(own, 1.0)
+            new_weight += own
+            if rng.random() * new_weight < own:
                 copy_point(target.proposal, tree.candidate)
             if _add_leaf(tree, leaf):
                 return acceptance / leaves
 
         # Favouring the new half is what lets draws land far from the start.
-        if rng.random() < math.exp(new_log_weight - log_weight):
+        if rng.random() * weight < new_weight:
             copy_point(tree.candidate, target.current)
-        log_weight = log_add(log_weight, new_log_weight)
+        weight += new_weight
         copy(tree.end_momenta[1 - side], tree.whole.first)
         copy(tree.end_momenta[side], tree.whole.last)
-        if _join(tree.whole, tree.newest):
+        if _join(tree.whole, tree.finished[depth]):
             break
-        copy(tree.newest.total, tree.whole.total)
+        copy(tree.finished[depth].total, tree.whole.total)
         copy_point(target.proposal, tree.ends[side])
         copy(dynamics.momentum, tree.end_momenta[side])
     return acceptance / leaves

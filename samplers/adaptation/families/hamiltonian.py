@@ -39,6 +39,9 @@ class Hamiltonian(Family, frozen=True, kw_only=True):
 
     def dynamics(self, density: Density) -> hamiltonian.Dynamics:
         location, momentum, force = np.zeros((3, self.dimension))
+        basis, stretch = self.metric.basis, np.sqrt(self.metric.variances) - 1
+        if 2 * len(basis) > self.dimension:  # one pass over a square is then the shorter
+            basis, stretch = basis.T * stretch @ basis, np.zeros(0)
         return hamiltonian.Dynamics(
             coordinates=self.coordinates,
             divides=self.divides,
@@ -47,11 +50,11 @@ class Hamiltonian(Family, frozen=True, kw_only=True):
             change=self.learnt.compiled(),
             location=np.zeros(self.dimension),
             scale=self.metric.scale,
-            basis=self.metric.basis,
-            stretch=np.sqrt(self.metric.variances) - 1,
+            basis=basis,
+            stretch=stretch,
             duration=1.45 * self.width,
             work=np.zeros(self.dimension),
-            loadings=np.zeros(self.metric.variances.size),
+            loadings=np.zeros(len(basis)),
             momentum=np.zeros(self.dimension),
             force=np.zeros(self.dimension),
         )
@@ -103,7 +106,6 @@ class NoUTurn(Hamiltonian, frozen=True, tag="nuts"):
         tree = nuts.Tree(
             dynamics=self.dynamics(density),
             finished=[stretch() for _ in range(nuts.DEPTH + 1)],
-            newest=stretch(),
             whole=stretch(),
             ends=[density.new_point(), density.new_point()],
             end_momenta=np.zeros((2, self.dimension)),
