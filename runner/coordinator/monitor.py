@@ -14,9 +14,9 @@ from runner.options import Options
 from runner.store.status import Status
 from runner.store.trace import Check, Trace
 from samplers.adaptation.evidence import Evidence, from_ladder, from_weights, over_the_prior
-from samplers.adaptation.initialisation import mode_places
 from samplers.adaptation.integer_values import RETURNS, IntegerValues, usual_values
 from samplers.adaptation.phase import Phase
+from samplers.adaptation.places import mode_places
 from samplers.adaptation.settings import SAMPLERS, unfit
 from samplers.adaptation.starts import resting_ranges
 from samplers.arrays import Vector

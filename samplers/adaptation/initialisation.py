@@ -1,6 +1,5 @@
 """The first window of warm-up, from what the search found."""
 
-import textwrap
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,12 +9,11 @@ from samplers.adaptation.importance import HOPELESS
 from samplers.adaptation.ladder import first_ladder
 from samplers.adaptation.mixture import Mixture, triangular
 from samplers.adaptation.phase import Phase, Progress
+from samplers.adaptation.places import mode_places
 from samplers.adaptation.search import Found
 from samplers.adaptation.selection import entrants
 from samplers.adaptation.settings import HOW_TO_GET_A_GRADIENT, Settings
-from samplers.arrays import Matrix, Vector
-from samplers.chain.snapshot import generator_for
-from samplers.kernels.density import Density
+from samplers.arrays import Matrix
 from samplers.model.moves import Block
 from samplers.model.program import Program
 from samplers.model.schedule import Automatic
@@ -116,12 +114,3 @@ def _described(program: Program, found: Found, modes: Mixture | None, is_off: bo
     each = zip(modes.weights[:4], mode_places(program, modes), strict=False)
     shares = "; ".join(f"about {weight:.0%} of the mass near {place}" for weight, place in each)
     return [f"The search found {modes.weights.size} modes, in {effort}: {shares}."]
-
-
-def describe_place(program: Program, position: Vector) -> str:
-    values = Density(program, generator_for(0)).values_of(position)
-    return f"({textwrap.shorten(program.layout.describe(values, 3), 90, placeholder=' ...')})"
-
-
-def mode_places(program: Program, modes: Mixture) -> list[str]:
-    return [describe_place(program, mean) for mean in modes.means]

@@ -6,7 +6,6 @@ covariance and the gradients' inverse covariance, kept as far as held-out draws 
 
 import msgspec
 import numpy as np
-from scipy import linalg
 
 from samplers.arrays import Array, Matrix, Vector
 
@@ -52,6 +51,8 @@ def _power(matrix: Matrix, exponent: float) -> Matrix:
 
 
 def _full(draws: Matrix, gradients: Matrix, fallback: Vector) -> Metric:
+    from scipy import linalg  # here, since actors load this module and never fit
+
     scale = np.sqrt(draws.std(axis=0) / gradients.std(axis=0))
     scale = np.where((scale > 0) & np.isfinite(scale), scale, fallback)
     both = np.vstack([draws, gradients])  # changed in place, as it may be most of our memory

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation.families import Fitted, Guess, Hamiltonian, NoUTurn, Slicing, Tuning
-from samplers.adaptation.initialisation import describe_place
 from samplers.adaptation.phase import Phase, Probe, Probing
+from samplers.adaptation.places import describe_place
 from samplers.adaptation.region import Region
 from samplers.adaptation.settling import is_plain
 from samplers.adaptation.tasks import read_outcomes
