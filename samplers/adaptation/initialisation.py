@@ -1,6 +1,5 @@
 """The first window of warm-up, from what the search found."""
 
-
 import numpy as np
 from msgspec.structs import replace
 

@@ -19,8 +19,8 @@ from samplers.native import Struct, compiled, entry
 from samplers.native.linear import add_rows, copy, dot, multiply
 
 DIVERGENT_ERROR = 1000.0
-STEP_ERROR = 5.0  # in energy: several times what a well-tuned step makes
-MOST_HALVINGS = 6
+STEP_ERROR = 5.0  # in energy: several times what well-tuned steps make
+DIVISOR, MOST_PARTS = 4, 64  # between finer levels, the way back too often takes another
 MOST_STEPS = 1024
 WALL = -math.inf  # in place of an energy
 
@@ -44,8 +44,8 @@ class Dynamics(Struct):
     momentum: Vector
     force: Vector
     location: Vector  # in the learnt coordinates
-    divides: bool  # a step whose error is large
-    start: State  # of the latest step
+    divides: bool  # steps whose error is large
+    start: State  # of the latest steps
     end: Point
     density: float = 0.0  # its logarithm there
     was_divided: bool = False
@@ -142,41 +142,43 @@ def _load(dynamics: Dynamics, state: State) -> None:
 
 
 @compiled
-def _error(target: Target, dynamics: Dynamics, step_size: float, halvings: int) -> float:
-    """The size of the change in energy over a step taken in parts, or `WALL`."""
-    before = _energy(dynamics)
-    for _ in range(1 << halvings):
-        if not _leapfrog(target, dynamics, step_size / (1 << halvings)):
+def _error(target: Target, dynamics: Dynamics, step_size: float, steps: int, parts: int) -> float:
+    """The range of the energy over steps taken in parts, or `WALL`. It stops at one too large."""
+    first = low = high = _energy(dynamics)
+    for _ in range(steps * parts):
+        if not _leapfrog(target, dynamics, step_size / parts):
             # A step that was flung out, or that overflowed, has erred. A calm one has met a wall.
-            is_calm = _energy(dynamics) - before < DIVERGENT_ERROR
+            is_calm = _energy(dynamics) - first < DIVERGENT_ERROR
             return WALL if is_calm and not math.isnan(target.proposal.log_prior) else math.inf
-    error = abs(_energy(dynamics) - before)
-    return error if error < math.inf else math.inf
+        energy = _energy(dynamics)
+        low, high = min(low, energy), max(high, energy)
+        if not energy - first < DIVERGENT_ERROR or (dynamics.divides and high - low > STEP_ERROR):
+            return math.inf
+    return high - low
 
 
 @compiled
-def advance(target: Target, dynamics: Dynamics, step_size: float) -> float:
-    """One step, in as many parts as keep its error small (Bou-Rabee et al. 2025).
+def advance(target: Target, dynamics: Dynamics, step_size: float, steps: int) -> float:
+    """These steps, all in as many parts as keep their error small (Bou-Rabee et al. 2025).
 
     Returns the energy; `WALL` if the trajectory must end here, and inf if it has diverged.
     """
-    if not dynamics.divides:
-        error = _error(target, dynamics, step_size, 0)
-        return _energy(dynamics) if 0 <= error < math.inf else error
-    _save(dynamics, dynamics.start)
-    halvings, error = 0, _error(target, dynamics, step_size, 0)
-    while error > STEP_ERROR and halvings < MOST_HALVINGS:
+    if dynamics.divides:
+        _save(dynamics, dynamics.start)
+    parts, error = 1, _error(target, dynamics, step_size, steps, 1)
+    while error == math.inf and dynamics.divides and parts < MOST_PARTS:
         _load(dynamics, dynamics.start)
-        halvings += 1
-        error = _error(target, dynamics, step_size, halvings)
-    dynamics.was_divided = halvings > 0
-    if not 0 <= error <= STEP_ERROR:
-        return WALL if error == WALL else math.inf
-    if halvings:  # the way back must be divided alike
+        parts *= DIVISOR
+        error = _error(target, dynamics, step_size, steps, parts)
+    dynamics.was_divided = parts > 1
+    if not 0 <= error < math.inf:
+        return error
+    if parts > 1:  # the way back must be divided alike
         _save(dynamics, dynamics.start)
         copy_point(target.proposal, dynamics.end)
-        for fewer in range(halvings):
-            if not _error(target, dynamics, -step_size, fewer) > STEP_ERROR:
+        while parts > 1:
+            parts //= DIVISOR
+            if _error(target, dynamics, -step_size, steps, parts) < math.inf:
                 return WALL
             _load(dynamics, dynamics.start)
         copy_point(dynamics.end, target.proposal)
@@ -198,11 +200,10 @@ def hmc(target: Target, dynamics: Dynamics, step_size: float) -> float:
     # Jitter in both keeps any one direction from returning to where it began (Neal 2011, 3.2).
     step_size *= 0.8 + 0.4 * target.rng.random()
     wanted = dynamics.duration * (0.5 + target.rng.random()) / step_size + target.rng.random()
-    error, was_divided = 0.0, False
-    for _ in range(MOST_STEPS if wanted > MOST_STEPS else 1 if wanted < 1 else int(wanted)):
-        error = advance(target, dynamics, step_size) - start
-        was_divided = was_divided or dynamics.was_divided
-        if has_ended(target, error):
-            return 0.0
+    steps = MOST_STEPS if wanted > MOST_STEPS else 1 if wanted < 1 else int(wanted)
+    # As one, since each step that is divided by itself is another chance to be irreversible.
+    error = advance(target, dynamics, step_size, steps) - start
+    if has_ended(target, error):
+        return 0.0
     acceptance = metropolis_test(target, -error)
-    return 0.0 if was_divided else acceptance  # or the step size would grow without end
+    return 0.0 if dynamics.was_divided else acceptance  # or the step size would grow without end

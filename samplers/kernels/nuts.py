@@ -86,7 +86,7 @@ def nuts(target: Target, tree: Tree, step_size: float) -> float:
         last_side = side
         new_weight = 0.0
         for leaf in range(1 << depth):
-            error = advance(target, dynamics, step_size if side else -step_size) - start
+            error = advance(target, dynamics, step_size if side else -step_size, 1) - start
             leaves += 1
             if has_ended(target, error):
                 return acceptance / leaves
