@@ -14,12 +14,32 @@ from samplers.arrays import Matrix, Vector
 
 BRACKETINGS = 12  # each by up to a factor of 100, which spans any units in use
 STALL = 5  # steps over which a gain is measured, since BFGS spends a few on each turn
+PAST = 10.0  # in log mass: more than the noise of BFGS's volume from step to step
 
 
 class Place(NamedTuple):
     position: Vector
     log_density: float
     factor: Matrix  # of a covariance over the moving coordinates
+
+
+def laplace_mass(place: Place) -> float:
+    volume = np.linalg.slogdet(np.sqrt(2 * np.pi) * place.factor)[1]
+    return float(place.log_density + volume)
+
+
+class Path:
+    """Where an ascent first passed the mass, before it went on into a funnel (cf. Pathfinder)."""
+
+    def __init__(self, start: Place) -> None:
+        self.heaviest, self._log_mass, self._is_past = start, -np.inf, False
+
+    def add(self, place: Place) -> None:
+        if not self._is_past:
+            log_mass = laplace_mass(place)
+            self._is_past = log_mass < self._log_mass - PAST
+            if log_mass > self._log_mass:
+                self.heaviest, self._log_mass = place, log_mass
 
 
 class Axes(NamedTuple):
@@ -111,7 +131,7 @@ class Ascent:
         self.space, self.difference, self.tolerance = space, difference, tolerance
         self.is_futile, self.unfinished = is_futile, 0
 
-    def run(self, start: Place) -> Job[Place | None]:
+    def run(self, start: Place, path: Path | None = None) -> Job[Place | None]:
         """The top, or None if the ascent was dropped."""
         position, log_density, factor = start
         slope, log_densities, calm, walls = (yield from self._slope(start)), [log_density], 0, 0
@@ -125,6 +145,8 @@ class Ascent:
             gain = log_density - log_densities[-STALL - 1] if len(log_densities) > STALL else np.inf
             if self.is_futile(Place(position, log_density, factor), gain):
                 return None
+            if path:
+                path.add(Place(position, log_density, factor))
             if step.length:
                 after = yield from self._slope(Place(position, log_density, factor), step.gradient)
                 factor, slope = _updated(factor, after, taken, slope - after)

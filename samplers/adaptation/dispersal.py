@@ -22,10 +22,21 @@ def on_modes(
         rest.sort(key=lambda m: min(np.linalg.norm(m.position - o.position) for o in order))
         order.append(rest.pop())
     places = [Place(*order[turn % len(order)][:3]) for turn in range(count)]
-    depth = OVERDISPERSION**2 * (space.size + 3)  # twice the mean fall of such starts
     if sample:
-        return [_among(space, sample, place, modes, depth) for place in places]
-    return (yield from together(_toward(space, p, _around(space, p), 2 * depth) for p in places))
+        return [_among(space, sample, place, modes, _depth(space)) for place in places]
+    return (yield from around(space, places, count))
+
+
+def around(space: Space, places: list[Place], count: int) -> Job[list[Place]]:
+    """Well out from each of these in turn."""
+    turns = (places[turn % len(places)] for turn in range(count))
+    jobs = (_toward(space, place, _around(space, place), 2 * _depth(space)) for place in turns)
+    return (yield from together(jobs))
+
+
+def _depth(space: Space) -> float:
+    """Twice the mean fall of the log-density at such starts."""
+    return OVERDISPERSION**2 * (space.size + 3)
 
 
 def dispersed(space: Space, first: Place, count: int) -> Job[list[Place]]:

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import logsumexp
 
 from samplers.adaptation import quadratic
-from samplers.adaptation.ascent import Ascent, Place, bracket
+from samplers.adaptation.ascent import Ascent, Place, bracket, laplace_mass
 from samplers.adaptation.batches import Job, Space
 from samplers.adaptation.mixture import Mixture, lightest_tails, triangular
 from samplers.arrays import Array, Matrix, Vector
@@ -50,11 +50,6 @@ class Mode(NamedTuple):
         # Only a little higher: the flank of a narrow peak looks just like a heavy tail.
         slack = 1 + self.misfit
         return bool(predicted < reach and predicted - slack < drop < 1.5 * predicted + slack)
-
-
-def laplace_mass(place: Place) -> float:
-    volume = np.linalg.slogdet(np.sqrt(2 * np.pi) * place.factor)[1]
-    return float(place.log_density + volume)
 
 
 def measured(ascent: Ascent, top: Place) -> Job[Mode | None]:

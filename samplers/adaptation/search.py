@@ -11,13 +11,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from samplers.adaptation import importance, looks
-from samplers.adaptation.ascent import Ascent, Place, bracket, difference_step
+from samplers.adaptation.ascent import Ascent, Path, Place, bracket, difference_step, laplace_mass
 from samplers.adaptation.batches import Job, Space, together
-from samplers.adaptation.dispersal import dispersed, on_modes
+from samplers.adaptation.dispersal import around, dispersed, on_modes
 from samplers.adaptation.families import Fitted, Guess
 from samplers.adaptation.importance import Learnt
 from samplers.adaptation.mixture import Mixture, squares
-from samplers.adaptation.modes import Mode, as_mixture, laplace_mass, measured, parted
+from samplers.adaptation.modes import Mode, as_mixture, measured, parted
 from samplers.adaptation.settings import Settings
 from samplers.adaptation.starts import RADIUS, given_starts, guessed_factor
 from samplers.arrays import Matrix, Vector
@@ -80,13 +80,15 @@ class Search:
         self.ascent = Ascent(space, 0.0, is_futile=self._is_futile)
         self.tops: list[Mode] = []  # several may lie on one ridge or wall
         self.modes: list[Mode] = []  # the heaviest top of each
+        self.paths: list[Path] = []  # of the first ascents
         self.learnt: Learnt | None = None
         self.highest_density, self.has_doubts, self.looks, self.ascents = log_density, False, 0, 0
 
     def run(self, chains: int) -> Job[Found]:
         space, explore = self.space, self.settings.explore
         is_informed = (yield from self._still_fits()) or (yield from self._begin())
-        if self.tops and explore != "off":
+        is_futile = explore == "auto" and self._is_all_tips  # probes will stand in
+        if self.tops and explore != "off" and not is_futile:
             yield from self._explore(is_informed)
         modes, unfinished = self.modes, self.ascent.unfinished
         is_explained = self._sample or (modes and (space.has_gradient or modes[0].misfit < 1))
@@ -96,11 +98,12 @@ class Search:
             modes = []  # it may be a funnel's tip, which trajectories are slow to leave
         if space.has_gradient and not self._sample and any(map(self._is_a_tip, modes)):
             modes, has_gaps = [mode for mode in modes if not self._is_a_tip(mode)], True
-        starts = yield from (
-            on_modes(space, modes, self._sample, chains)
-            if modes
-            else dispersed(space, self.first, chains)
-        )
+        if modes:
+            starts = yield from on_modes(space, modes, self._sample, chains)
+        elif self.paths:
+            starts = yield from around(space, [path.heaviest for path in self.paths], chains)
+        else:
+            starts = yield from dispersed(space, self.first, chains)
         return Found(
             modes,
             self._weighed(modes) if modes else None,
@@ -170,6 +173,10 @@ class Search:
         )
 
     @property
+    def _is_all_tips(self) -> bool:
+        return self.space.has_gradient and not self._sample and all(map(self._is_a_tip, self.tops))
+
+    @property
     def _is_hopeless(self) -> bool:
         return bool(self.learnt and self.learnt.fit.acceptance < importance.HOPELESS)
 
@@ -190,12 +197,18 @@ class Search:
         if (there := (yield from space.log_densities(nudged))[0]) > -np.inf:
             place = Place(nudged[0], there, place.factor)
         self.ascents += 1
-        return (yield from self.ascent.run(place)) or place
+        return (yield from self.ascent.run(place, self._path_from(place))) or place
 
     def _ascended(self, starts: list[Place]) -> Job[list[Place]]:
         self.ascents += len(starts)
-        tops = yield from together(self.ascent.run(start) for start in starts)
+        tops = yield from together([self.ascent.run(s, self._path_from(s)) for s in starts])
         return [top for top in tops if top]
+
+    def _path_from(self, start: Place) -> Path | None:
+        if self.tops or not self.space.has_gradient:
+            return None
+        self.paths.append(Path(start))
+        return self.paths[-1]
 
     def _is_futile(self, place: Place, gain: float) -> bool:
         if not self.tops:
