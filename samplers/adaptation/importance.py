@@ -104,9 +104,8 @@ def learnt(space: Space, fit: Fitted, ess: float, *, on_trial: bool = False) -> 
         fit = replace(fit, acceptance=acceptance)
         if not (is_last and best == HOPELESS):
             with contextlib.suppress(np.linalg.LinAlgError):  # points that span hundreds of orders
-                # Where the weights are hopeless, NUTS will learn coordinates far sooner.
-                may_change = efficiency < NEAR and not (space.has_gradient and best == HOPELESS)
-                fit = _refitted(space, fit, sample, may_change)
+                # With a gradient, NUTS will learn better coordinates, and at less cost.
+                fit = _refitted(space, fit, sample, efficiency < NEAR and not space.has_gradient)
         if is_last:
             # One heavy point spoils a batch, but the fit has since taken it in.
             efficiency = max(efficiency, acceptance**2 / 2)
