@@ -14,6 +14,7 @@ from samplers.arrays import Matrix, Vector
 
 BRACKETINGS = 12  # each by up to a factor of 100, which spans any units in use
 STALL = 5  # steps over which a gain is measured, since BFGS spends a few on each turn
+STRIDE = 5.0  # in a log or a logit: past a bound's reach the density is a line, and BFGS is lost
 PAST = 10.0  # in log mass: more than the noise of BFGS's volume from step to step
 
 
@@ -194,13 +195,16 @@ class Ascent:
         """A step that gains a fair part of what the slope promises."""
         space, promise = self.space, float(slope @ slope)
         best, length, limit, is_blocked = Step(log_density=place.log_density), 1.0, np.inf, False
+        shift = place.factor @ slope
+        longest = STRIDE / np.abs(shift[space.is_logarithm]).max(initial=0)
         for _ in range(40 if 0 < promise < np.inf else 0):
-            trial = space.moved(place.position, length * (place.factor @ slope)[None])
+            length = min(length, longest)
+            trial = space.moved(place.position, length * shift[None])
             (log_density,), (gradient,) = yield from space.values(trial, space.has_gradient)
             share = (log_density - place.log_density) / (length * promise)
             if log_density > best.log_density:
                 best = Step(length, log_density, gradient if space.has_gradient else None)
-                if share < 0.7:
+                if share < 0.7 or length == longest:
                     return best
                 length = min(
                     length * np.clip(0.5 / max(1 - share, 0.01), 2, 8), (length + limit) / 2

@@ -85,6 +85,8 @@ class Space:
         self.program, self.moving, self.rng = program, moving, rng
         self.size, self.has_gradient = moving.size, program.has_gradient
         self.is_curved = np.isin(moving, program.layout.curved)
+        is_bounded = np.isfinite(program.layout.natural_bounds).any(axis=0)[moving]
+        self.is_logarithm = self.is_curved | is_bounded  # by our transform or by a front end's
         self.spent = 0  # points that were asked for
 
     def moved(self, position: Vector, shifts: Matrix) -> Matrix:
