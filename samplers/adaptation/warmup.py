@@ -240,7 +240,8 @@ class Planner:
             phase.progress,
             steps=phase.progress.steps + phase.rows * phase.thin,
             evaluations=phase.progress.evaluations + spent,
-            budget=spent / phase.chains,
+            # One chain in a bad place may overspend a hundredfold, which is no measure of need.
+            budget=min(spent / phase.chains, 2 * phase.progress.budget or math.inf),
         )
         return replace(
             phase,
