@@ -132,7 +132,9 @@ class Search:
                 for mean, log_density in each
                 if log_density > -np.inf
             ]
-        others = yield from self._ascended([s._replace(factor=top.factor) for s in starts])
+        if not (self.paths and self.ascent.unfinished):  # on a neck's scales they would not move
+            starts = [start._replace(factor=top.factor) for start in starts]
+        others = yield from self._ascended(starts)
         yield from self._take_in([top, *others])
         if earlier and not earlier.fit and is_informed and len(self.tops) == 1:
             self.modes = self.tops  # a fitted proposal has already lost to that run's sampler

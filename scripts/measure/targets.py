@@ -247,7 +247,7 @@ def modes_beside_jumps():
     return _mirrored(Model(parameters=parameters, log_density=log_density, **others))
 
 
-def modes_above_a_funnel(size):
+def modes_above_a_funnel(size, with_gradient=False):
     """A centred hierarchy: each mode's top is a funnel's tip, far from its mass."""
     y = np.linspace(-2, 2, size)
 
@@ -255,8 +255,18 @@ def modes_above_a_funnel(size):
         levels = -size * v - 0.5 * (v**2 + np.sum(u**2) * np.exp(-2 * v) + np.sum((y - u) ** 2))
         return levels - 200 * (abs(x) - 4) ** 2
 
-    parameters, initial = {"x": Real(), "v": Real(), "u": Real(size)}, lambda: {"x": 4.0}
-    return _mirrored(Model(parameters=parameters, log_density=log_density, initial=initial))
+    def gradient(x, v, u):
+        pulls = u * np.exp(-2 * v)
+        return (
+            log_density(x, v, u),
+            400 * (4 * np.sign(x) - x),
+            np.sum(u * pulls) - size - v,
+            y - u - pulls,
+        )
+
+    parameters = {"x": Real(), "v": Real(), "u": Real(size)}
+    others = {"gradient": gradient if with_gradient else None, "initial": lambda: {"x": 4.0}}
+    return _mirrored(Model(parameters=parameters, log_density=log_density, **others))
 
 
 def needle_at_initial():

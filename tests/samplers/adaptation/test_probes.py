@@ -88,6 +88,12 @@ def test_chains_that_climb_out_of_necks_keep_to_both_modes(sample, size, seed):
     assert 0.1 < (x > 0).mean() < 0.9
 
 
+@pytest.mark.slow
+def test_probes_find_the_mode_that_ascents_into_a_funnel_hide(sample):
+    tree = sample(modes_above_a_funnel(8, with_gradient=True).model, max_draws=200)
+    assert 0.1 < (tree.posterior.x > 0).mean() < 0.9
+
+
 @pytest.mark.parametrize("name", ["modes beside jumps", "modes in 211 dimensions"])
 def test_no_probe_depends_on_those_that_its_worker_ran_before(sample, monkeypatch, name):
     model, options = TARGETS[name].model, {"warmup": 200, "max_draws": 50}

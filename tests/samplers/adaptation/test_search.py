@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.store.run import Run
-from samplers import InputError, Model, Real
-from samplers.adaptation.ascent import Place
+from samplers import InputError, Interval, Model, Real
+from samplers.adaptation.ascent import STRIDE, Ascent, Place
 from samplers.adaptation.batches import Batch, Space, completed, evaluated, together
 from samplers.adaptation.modes import Mode
 from samplers.adaptation.preflight import find_starts
@@ -141,3 +141,42 @@ def test_the_foot_of_a_narrow_peak_is_not_taken_for_a_known_modes_tail():
     mode, position = Mode(np.zeros(4), 0.0, np.eye(4), 0.0, 0.1), np.full(4, 2.0)
     assert mode.holds(space, Place(position, -8.0, mode.factor))
     assert not mode.holds(space, Place(position, -5.0, mode.factor))
+
+
+def two_levels(y, scale):
+    """A centred hierarchy, whose density rises without bound as its scale shrinks."""
+
+    def log_density(mean, scale, effects):
+        squares = np.sum((effects - mean) ** 2) / scale**2 + np.sum((y - effects) ** 2)
+        return -y.size * np.log(scale) - 0.5 * (squares + (mean / 1000) ** 2)
+
+    def gradient(mean, scale, effects):
+        pulls = (effects - mean) / scale**2
+        on_scale = (np.sum(pulls * (effects - mean)) - y.size) / scale
+        density = log_density(mean, scale, effects)
+        return density, pulls.sum() - mean / 1e6, on_scale, y - effects - pulls
+
+    parameters = {"mean": Real(), "scale": scale, "effects": Real(y.size)}
+    return Model(parameters=parameters, log_density=log_density, gradient=gradient)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_chains_start_near_the_mass_when_every_ascent_ends_in_a_funnel(seed):
+    y = 300 + np.random.default_rng(seed).normal(size=20)
+    phase = searched(two_levels(y, Interval(0, 50)), seed)
+    assert np.abs(phase.starts[:, 2:] - 300).max() < 20
+    assert phase.progress.has_gaps
+
+
+def test_an_ascent_does_not_leap_far_into_a_bound():
+    model, visited = two_levels(np.arange(10.0) * 1e6, Interval(0, 5)), []
+    program = bind(model, {})
+    space, rng = Space(program, np.arange(12), None), np.random.default_rng(0)
+    density, start = Density(program, rng), rng.uniform(-2, 2, 12)
+
+    def evaluate(batch):
+        visited.extend(batch.positions[:, 1])
+        return evaluated(density, batch)
+
+    completed(Ascent(space, 0.0).run(Place(start, density.at(start), np.eye(12))), evaluate)
+    assert 0 < np.abs(visited[1] - start[1]) <= STRIDE * (1 + 1e-9)
