@@ -27,7 +27,8 @@ NAMES = (
     "GLMM_data-GLMM1_model",
     "lsat_data-lsat_model",
 )
-SECONDS, REPEATS = 0.3, 3  # the least time counts, since the machine's other work only adds
+SECONDS, REPEATS = 0.2, 3
+DRAWS = (100, 1100)  # nutpie's cost is the difference of two runs, which leaves out its warm-up
 
 
 @contextlib.contextmanager
@@ -40,7 +41,7 @@ def diagonal():
         yield
 
 
-def ours(program, data):
+def our_chain(program, data):
     """A NUTS chain after warm-up, with its transformed parameters, as nutpie's has."""
     loaded = load_model(program, data)
     loaded = load_model(loaded.front_end.stated.without("generated quantities"), data)
@@ -49,8 +50,7 @@ def ours(program, data):
         runner.sample(loaded, out=out, inline=True, progress=False, **options)
         phase = decision(Run(out), int(runner.load(out).diagnostics.phase[-1]))
     compile_agreeing(loaded.program, phase.starts)
-    chain = Chain(loaded.program, phase, 1, 0).begin()
-    return min(_timed(chain) for _ in range(REPEATS))
+    return Chain(loaded.program, phase, 1, 0).begin()
 
 
 def _timed(chain):
@@ -60,27 +60,25 @@ def _timed(chain):
     return seconds / calls
 
 
-def theirs(program, data):
-    """From the difference of two runs, so that starting and warm-up are left out."""
-    model, points = suite_peers.nutpie_model(program, data), []
-    for draws in (100, 1100):
-        runs = (suite_peers.nutpie_run(model, "diag", draws, None) for _ in range(REPEATS))
-        points.append(
-            min((cpu, int(trace["sample_stats"]["n_steps"].sum())) for trace, cpu in runs)
-        )
-    seconds, calls = np.diff(points, axis=0)[0]
-    return seconds / calls
+def _costs(files):
+    """Nutpie's and our two. The sides take turns and the least time counts, as speed drifts."""
+    with diagonal():
+        alike = our_chain(*files)
+    chains, model = (alike, our_chain(*files)), suite_peers.nutpie_model(*files)
+    ours, theirs = [], []
+    for draws in DRAWS * REPEATS:
+        trace, seconds = suite_peers.nutpie_run(model, "diag", draws, None)
+        theirs.append((seconds, int(trace["sample_stats"]["n_steps"].sum())))
+        ours.append([_timed(chain) for chain in chains])
+    seconds, calls = np.subtract(min(theirs[1::2]), min(theirs[::2]))
+    return seconds / calls, *np.min(ours, axis=0)
 
 
 def compare(folder):
     rows = []
-    with warnings.catch_warnings(action="ignore"):
-        theirs(*posteriordb.stan_files(folder, NAMES[0]))  # its first run imports libraries
-        for name in NAMES:
-            files = posteriordb.stan_files(folder, name)
-            with diagonal():
-                alike = ours(*files)
-            other, chosen = theirs(*files), ours(*files)
-            cells = [f"{own * 1e6:.1f} ({own / other:.2f})" for own in (alike, chosen)]
-            rows.append([name.split("-")[1], f"{other * 1e6:.1f}", *cells])
+    for name in NAMES:
+        with warnings.catch_warnings(action="ignore"):
+            other, *ours = _costs(posteriordb.stan_files(folder, name))
+        cells = [f"{own * 1e6:.1f} ({own / other:.2f})" for own in ours]
+        rows.append([name.split("-")[1], f"{other * 1e6:.1f}", *cells])
     print_table(["Program", "nutpie, µs", "ours alike, µs (ratio)", "ours as chosen"], rows)
